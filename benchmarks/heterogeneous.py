@@ -7,7 +7,7 @@ from common import Row, cpu_seconds, load
 from peers.cogent import fit_gn_by_edge
 
 import bayeslie as bl
-from bayeslie.inference.studies import pose
+from bayeslie.inference.prepare import build_problem
 
 
 def beside_cogent3(name, tree_name=None, outgroup=None):
@@ -35,8 +35,8 @@ def gradients(problems, calls=100):
 
 def beside_homogeneous(name, model):
     alignment, tree = load(name)
-    pooled = pose(alignment, bl.Heterogeneous(model, "edges"), tree)
-    usual, *by_edge = gradients([pose(alignment, model, tree), pooled.without_prior, pooled])
+    pooled = build_problem(alignment, bl.Heterogeneous(model, "edges"), tree)
+    usual, *by_edge = gradients([build_problem(alignment, model, tree), pooled.without_prior, pooled])
     for use, ours in zip(("ML", "sampling"), by_edge, strict=True):
         yield Row(f"{name}: a gradient of {model} for {use}, {ours / usual:.2f} times", ours, usual, "µs")
 

@@ -9,7 +9,7 @@ from peers.iqtree import fit_on_tree
 from synthetic import simulated
 
 import bayeslie as bl
-from bayeslie.inference.studies import pose
+from bayeslie.inference.prepare import build_problem
 
 MODEL = "GTR+G4"
 USUAL, LARGER = (50, 2000), [(500, 2000), (50, 20_000)]
@@ -44,10 +44,10 @@ def megabytes(function):
 def costs(n_taxa, n_sites):
     """Taxa times patterns, and each task's time and memory."""
     alignment, tree = simulated(n_taxa, n_sites)
-    start = pose(alignment, MODEL, tree).start
+    start = build_problem(alignment, MODEL, tree).start
 
     def gradient():
-        problem = pose(alignment, MODEL, tree)
+        problem = build_problem(alignment, MODEL, tree)
         problem.evaluate(start, problem.counts)
 
     def fit():

@@ -11,9 +11,9 @@ from common import Row, load
 from scipy.stats import chi2
 
 import bayeslie as bl
-from bayeslie.families.posing import pose_all
-from bayeslie.inference.ml import fit
-from bayeslie.inference.studies import prepare
+from bayeslie.inference.ml.maximum import fit
+from bayeslie.inference.prepare import prepare
+from bayeslie.likelihood.build import build_problems
 
 TREE = bl.read_tree("((a,b),c,(d,e));")
 FREQUENCIES = np.array([0.18, 0.31, 0.32, 0.19])
@@ -44,7 +44,7 @@ def alignments(truth, n_sites, count, **options):
 
 def fit_pair(alignment, tree, pair):
     """As `likelihood_ratio_tests` does: the null's fit, the statistic and its degrees of freedom."""
-    simple, rich = pose_all(prepare(alignment, tree, None), map(bl.parse_model, pair), None)
+    simple, rich = build_problems(prepare(alignment, tree, None), map(bl.parse_model, pair), None)
     null = fit(simple)
     alternative = fit(rich, [null])
     gain = alternative.log_likelihood - null.log_likelihood

@@ -11,7 +11,7 @@ from typing import Any
 import bayeslie as bl
 from bayeslie.cli.parser import make_parser
 from bayeslie.errors import ConvergenceWarning, InputError, InterruptedWarning
-from bayeslie.inference.storage import check_free
+from bayeslie.results.storage import check_free
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 _WRITERS = {".nc": "save", ".html": "report"}
@@ -82,7 +82,7 @@ def _run(
             getattr(bl, _WRITERS.get(target.suffix.lower(), "export"))(result, target, overwrite=overwrite)
     finally:
         if json:
-            from bayeslie.output.export import to_json
+            from bayeslie.results.export import to_json
 
             lines = [to_json(result).rstrip()]
         print(*lines, sep="\n", flush=True)

@@ -13,12 +13,12 @@ from bayeslie.catalogue.model import Composite
 from bayeslie.comparison.outcome import Outcome
 from bayeslie.data.clades import assemble, clades_of
 from bayeslie.errors import check_count
-from bayeslie.families.partitioned import suffixes
-from bayeslie.families.posing import draws_of
-from bayeslie.families.problem import Named, Problem
-from bayeslie.families.roaming import Roaming
-from bayeslie.inference.results import BY_DRAW
-from bayeslie.inference.trees.summaries import consensus_tree
+from bayeslie.likelihood.partitioned import suffixes
+from bayeslie.likelihood.problem import Named, Problem
+from bayeslie.likelihood.sampled_topology import SampledTopology
+from bayeslie.results.labelled import BY_DRAW
+from bayeslie.results.recover import draws_of
+from bayeslie.results.trees import consensus_tree
 
 _CHAINS = 4
 _MOST_DRAWS = 1000
@@ -88,7 +88,7 @@ def _comparable(problem: Problem, values: np.ndarray, leader: Problem, rooted: b
     }
     if "frequencies" not in common:
         common["frequencies"] = ("base",), np.array([_root_frequencies(problem, draw) for draw in values])
-    if isinstance(problem, Roaming):
+    if isinstance(problem, SampledTopology):
         trees = named["parent"], named["branch_length"]
         common |= (
             dict(zip(_OF_TREES, trees, strict=True))

@@ -18,21 +18,21 @@ from bayeslie.comparison.result import Comparison, ModelPrior, masses
 from bayeslie.comparison.select import warn_of
 from bayeslie.data import AlignmentSource, TreeSource
 from bayeslie.errors import InputError, InterruptedWarning, check_count
-from bayeslie.families.parameters import Priors
-from bayeslie.families.posing import pose_all
-from bayeslie.families.problem import Problem
-from bayeslie.families.study import Outgroup
-from bayeslie.inference.fit import Fit, criteria
-from bayeslie.inference.folder import Folder
-from bayeslie.inference.ml import first_guess
-from bayeslie.inference.results import data_groups
-from bayeslie.inference.sampling import check_size
-from bayeslie.inference.settings import Settings
-from bayeslie.inference.storage import PathLike, read_groups, write_groups
-from bayeslie.inference.studies import expand, prepare_each
-from bayeslie.inference.sweep import fit_all
-from bayeslie.inference.workers import Workers, working
+from bayeslie.inference.mcmc.sampling import check_size
+from bayeslie.inference.ml.many import fit_all
+from bayeslie.inference.ml.maximum import first_guess
+from bayeslie.inference.prepare import prepare_each
+from bayeslie.inference.runtime.folder import Folder
+from bayeslie.inference.runtime.settings import Settings
+from bayeslie.inference.runtime.workers import Workers, working
+from bayeslie.likelihood.build import build_problems, expand
+from bayeslie.likelihood.inputs import Outgroup
+from bayeslie.likelihood.parameters import Priors
+from bayeslie.likelihood.problem import Problem
 from bayeslie.progress import progress
+from bayeslie.results.fit import Fit, criteria
+from bayeslie.results.labelled import data_groups
+from bayeslie.results.storage import PathLike, read_groups, write_groups
 from bayeslie.seeds import choose_seed
 
 # AIC foretells LOO, and BIC the evidence. A model this far behind on both has about 1 / 1000 of the weight.
@@ -170,9 +170,11 @@ def compare(
             with contextlib.suppress(InputError):
                 labelled |= expand(name, variant, root_frequencies, None)
     with working():
-        studies = prepare_each(alignment, tree, outgroup)
-        problems = [each for study in studies.values() for each in pose_all(study, labelled.values(), priors)]
-        labels = [f"{label} @ {name}" if name else label for name in studies for label in labelled]
+        by_tree = prepare_each(alignment, tree, outgroup)
+        problems = [
+            each for inputs in by_tree.values() for each in build_problems(inputs, labelled.values(), priors)
+        ]
+        labels = [f"{label} @ {name}" if name else label for name in by_tree for label in labelled]
         prior = masses(
             model_prior, {label: each.model for label, each in zip(labels, problems, strict=True)}, 1.0
         )
@@ -180,7 +182,7 @@ def compare(
         blocks = block_numbers(blocks, problems[0].sites.alignment.n_sites)
         digest = "" if blocks is None else hashlib.sha256(blocks.tobytes()).hexdigest()
         store = Folder(folder, problems, repr(settings) + digest, random_seed)
-        fits = fit_all(problems, workers, store, progressbar, n_trees=len(studies))
+        fits = fit_all(problems, workers, store, progressbar, n_trees=len(by_tree))
         outcomes = {at: Outcome(problem, fits[at], None, blocks) for at, problem in enumerate(problems)}
         chosen = list(outcomes)
         if models is None if screen is None else screen:

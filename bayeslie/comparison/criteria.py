@@ -15,13 +15,13 @@ from scipy import sparse
 from bayeslie.comparison.psis import good_k, leave_out
 from bayeslie.comparison.refit import refit_blocks, refit_sites, refit_sites_over_trees
 from bayeslie.errors import InputError, check_count
-from bayeslie.families.posing import draws_of, recover
-from bayeslie.families.problem import NO_WEIGHTS, Problem
-from bayeslie.families.roaming import Roaming
-from bayeslie.inference.laplace import Whitened
-from bayeslie.inference.results import BY_DRAW
-from bayeslie.inference.workers import working
+from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.runtime.workers import working
+from bayeslie.likelihood.problem import NO_WEIGHTS, Problem
+from bayeslie.likelihood.sampled_topology import SampledTopology
 from bayeslie.limits import check_limit
+from bayeslie.results.labelled import BY_DRAW
+from bayeslie.results.recover import draws_of, recover
 
 _CELLS_IN_MEMORY = 2**25
 _CELLS_IN_CACHE = 2**18
@@ -136,11 +136,11 @@ def score(problem: Problem, result: Any, units: Units) -> Scores:
     return Scores._make([*map(np.concatenate, zip(*parts, strict=True)), np.zeros(len(units.counts), bool)])
 
 
-def can_mend(result: Any, units: Units) -> bool:
+def can_refit(result: Any, units: Units) -> bool:
     return "jumps" not in result.attrs and ("trees" not in result or units.members is None)
 
 
-def mend(
+def refit_high_k(
     scores: Scores, problem: Problem, result: Any, units: Units, seed: int, posterior: Whitened | None = None
 ) -> None:
     """Replace, by refits, the scores whose Pareto k is too high."""
@@ -148,7 +148,7 @@ def mend(
     high = np.flatnonzero((scores.pareto_k > good_k(values[..., 0].size)) & (units.counts > 0))
     if not len(high):
         return
-    if isinstance(problem, Roaming):
+    if isinstance(problem, SampledTopology):
         better = refit_sites_over_trees(problem, result, high, seed)
     else:
         posterior = posterior or Whitened(problem, values.mean(axis=(0, 1)))
@@ -198,10 +198,10 @@ def loo(result: xr.DataTree, *, blocks: Any = None, refit: bool | None = None) -
     units = units_of(problem, block_numbers(blocks, problem.sites.alignment.n_sites))
     with working():
         scores = score(problem, result, units)
-        if refit and not can_mend(result, units):
+        if refit and not can_refit(result, units):
             raise InputError("A refit needs one model, and a refit of blocks needs one tree too.")
-        if refit or (refit is None and blocks is not None and can_mend(result, units)):
-            mend(scores, problem, result, units, 0)
+        if refit or (refit is None and blocks is not None and can_refit(result, units)):
+            refit_high_k(scores, problem, result, units, 0)
     summary = _summary(result, units, scores.loo, scores.in_sample)
     n_high = int(units.counts @ ((scores.pareto_k > summary["good_k"]) & ~scores.refitted))
     if n_high:

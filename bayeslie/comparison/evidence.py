@@ -12,15 +12,15 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from bayeslie.errors import ConvergenceWarning, InputError
-from bayeslie.families.posing import draws_of, recover
-from bayeslie.families.roaming import Roaming
-from bayeslie.inference.chains import draw_points
-from bayeslie.inference.laplace import Whitened
-from bayeslie.inference.ml import first_guess
-from bayeslie.inference.sampling import Run
-from bayeslie.inference.settings import Settings
-from bayeslie.inference.verdict import judged_afresh
-from bayeslie.inference.workers import working
+from bayeslie.inference.mcmc.chains import draw_points
+from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.mcmc.sampling import Run
+from bayeslie.inference.ml.maximum import first_guess
+from bayeslie.inference.runtime.settings import Settings
+from bayeslie.inference.runtime.workers import working
+from bayeslie.inference.verdict import diagnosed_afresh
+from bayeslie.likelihood.sampled_topology import SampledTopology
+from bayeslie.results.recover import draws_of, recover
 from bayeslie.seeds import choose_seed
 
 _MOST_DRAWS = 4000
@@ -106,7 +106,7 @@ def estimate_evidence(posterior: Whitened, values: np.ndarray, seed: int) -> Evi
     return Evidence(total, math.sqrt(sum(map(_variance_of_mean, influences))))
 
 
-def evidence_over_trees(problem: Roaming, result: Any, seed: int) -> Evidence:
+def evidence_over_trees(problem: SampledTopology, result: Any, seed: int) -> Evidence:
     """The evidence on the commonest topology, times its prior, over its posterior probability (Chib 1995)."""
     present = (result["trees"]["parent"].values == problem.sites.tree.parent).all(axis=-1).astype(float)
     share, error = present.mean(), math.sqrt(_variance_of_mean(present))
@@ -133,10 +133,10 @@ def evidence(result: xr.DataTree, *, random_seed: Any = 0) -> Evidence:
     values = draws_of(result, problem)
     if result.attrs.get("prior_only") or values[..., 0].size < _FEWEST_DRAWS or values.shape[1] < 12:
         raise InputError(f"The evidence needs at least {_FEWEST_DRAWS} draws from the posterior.")
-    if not judged_afresh(problem, result).attrs["converged"]:
+    if not diagnosed_afresh(problem, result).attrs["converged"]:
         warnings.warn("The chains have not converged, so the evidence is in doubt.", ConvergenceWarning, 2)
     with working():
-        if isinstance(problem, Roaming):
+        if isinstance(problem, SampledTopology):
             return evidence_over_trees(problem, result, choose_seed(random_seed))
         return estimate_evidence(
             Whitened(problem, values.mean(axis=(0, 1))), values, choose_seed(random_seed)

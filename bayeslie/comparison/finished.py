@@ -10,11 +10,11 @@ from bayeslie.comparison.criteria import block_numbers
 from bayeslie.comparison.outcome import Outcome, assess
 from bayeslie.comparison.result import Comparison, ModelPrior
 from bayeslie.errors import InputError
-from bayeslie.families.posing import recover
-from bayeslie.inference.fit import Fit
-from bayeslie.inference.ml import fit
-from bayeslie.inference.verdict import judged_afresh
+from bayeslie.inference.ml.maximum import fit
+from bayeslie.inference.verdict import diagnosed_afresh
 from bayeslie.progress import progress
+from bayeslie.results.fit import Fit
+from bayeslie.results.recover import recover
 
 
 def are_posteriors(given: Any) -> TypeGuard[Mapping[str, Any]]:
@@ -45,7 +45,7 @@ def compare_finished(
                 best: Fit | Exception = fit(getattr(problem, "fixed", problem))
             except InputError as error:
                 best = error
-            assessed = assess(problem, judged_afresh(problem, result), None, numbers, seed)
+            assessed = assess(problem, diagnosed_afresh(problem, result), None, numbers, seed)
             outcomes[label] = Outcome(problem, best, assessed, numbers)
             bar.update()
     return Comparison(outcomes, model_prior)

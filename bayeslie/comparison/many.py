@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bayeslie.errors import InputError, InterruptedWarning
-from bayeslie.inference.workers import Workers
+from bayeslie.inference.runtime.workers import Workers
 from bayeslie.progress import progress
 
 
@@ -43,10 +43,10 @@ def for_each(
         try:
             for index, outcome in Workers(cores, client).attempt(_call, tasks):
                 failed = isinstance(outcome, Exception)
-                results[index], messages = (
+                results[index], partials = (
                     (outcome, [(f"failed: {outcome}", UserWarning)]) if failed else outcome
                 )
-                for message, category in messages:
+                for message, category in partials:
                     warnings.warn(f"{names[index]}: {message}", category, 2)
                 bar.update()
         except KeyboardInterrupt:

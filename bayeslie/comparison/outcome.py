@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayeslie.comparison.criteria import Scores, Units, can_mend, mend, score, units_of
+from bayeslie.comparison.criteria import Scores, Units, can_refit, refit_high_k, score, units_of
 from bayeslie.comparison.evidence import Evidence, estimate_evidence, evidence_over_trees
 from bayeslie.data import Tree, read_tree
 from bayeslie.errors import InputError
-from bayeslie.families.posing import draws_of
-from bayeslie.families.problem import Problem
-from bayeslie.families.roaming import Roaming
-from bayeslie.inference.fit import Fit
-from bayeslie.inference.laplace import Whitened
-from bayeslie.inference.results import data_groups, mean_tree
-from bayeslie.inference.sampling import Run
-from bayeslie.inference.settings import Settings
+from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.mcmc.sampling import Run
+from bayeslie.inference.runtime.settings import Settings
+from bayeslie.likelihood.problem import Problem
+from bayeslie.likelihood.sampled_topology import SampledTopology
+from bayeslie.results.fit import Fit
+from bayeslie.results.labelled import data_groups, mean_tree
+from bayeslie.results.recover import draws_of
 
 
 class Outcome(NamedTuple):
@@ -61,14 +61,14 @@ def assess(
         score(problem, result, units),
         Evidence(np.nan, np.nan),
     )
-    if result.attrs["converged"] and isinstance(problem, Roaming):
+    if result.attrs["converged"] and isinstance(problem, SampledTopology):
         with contextlib.suppress(InputError):
             evidence = evidence_over_trees(problem, result, seed)
     elif result.attrs["converged"] and "jumps" not in result.attrs:
         posterior = posterior or Whitened(problem, values.mean(axis=(0, 1)))
         evidence = estimate_evidence(posterior, values, seed)
-    if result.attrs["converged"] and can_mend(result, units):
-        mend(scores, problem, result, units, seed, posterior)
+    if result.attrs["converged"] and can_refit(result, units):
+        refit_high_k(scores, problem, result, units, seed, posterior)
     result["scores"] = xr.Dataset({name: ("unit", array) for name, array in scores._asdict().items()})
     result.attrs |= {"log_evidence": evidence.log_evidence, "evidence_se": evidence.standard_error}
     return result

@@ -12,14 +12,14 @@ import numpy as np
 from scipy.special import expit, log_expit, logsumexp
 
 from bayeslie.comparison.evidence import bridge, estimate_evidence
-from bayeslie.families.posing import draws_of
-from bayeslie.families.problem import NO_WEIGHTS, Problem
-from bayeslie.families.roaming import Roaming
-from bayeslie.inference.chains import draw_points
-from bayeslie.inference.laplace import Whitened
-from bayeslie.inference.sampling import Run
-from bayeslie.inference.settings import Settings
+from bayeslie.inference.mcmc.chains import draw_points
+from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.mcmc.sampling import Run
+from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.trees.sampling import sample_again
+from bayeslie.likelihood.problem import NO_WEIGHTS, Problem
+from bayeslie.likelihood.sampled_topology import SampledTopology
+from bayeslie.results.recover import draws_of
 
 _DRAWS = 1000
 _FEWEST_EFFECTIVE = 50
@@ -66,7 +66,9 @@ def refit_sites(posterior: Whitened, patterns: np.ndarray, scores: np.ndarray, s
     return scores + _left_out(np.array([mixture.shares(each)[0] for each in values]))
 
 
-def refit_sites_over_trees(problem: Roaming, result: Any, patterns: np.ndarray, seed: int) -> np.ndarray:
+def refit_sites_over_trees(
+    problem: SampledTopology, result: Any, patterns: np.ndarray, seed: int
+) -> np.ndarray:
     """Moves of subtrees need a plain likelihood, so the mixture is of two runs: with all, and with none."""
     rest = problem.fixed.without(np.bincount(patterns, minlength=len(problem.counts)))
     runs, few = (sample_again(rest, result, seed), result), problem.restricted(patterns)

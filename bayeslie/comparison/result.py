@@ -20,7 +20,7 @@ from bayeslie.comparison.weights import from_logs
 from bayeslie.data import Tree
 from bayeslie.display import card, frame, rounded
 from bayeslie.errors import InputError, check_choice
-from bayeslie.inference.fit import Fit
+from bayeslie.results.fit import Fit
 from bayeslie.seeds import make_generator
 
 type ModelPrior = Mapping[str, float] | Callable[[Model], float] | None

@@ -12,14 +12,14 @@ from bayeslie.catalogue.model import ModelLike
 from bayeslie.comparison.weights import from_logs
 from bayeslie.data import AlignmentSource, TreeSource
 from bayeslie.errors import ConvergenceWarning, InputError, check_choice
-from bayeslie.families.posing import pose_all
-from bayeslie.families.study import Outgroup
-from bayeslie.inference.fit import Fit, criteria
-from bayeslie.inference.folder import Folder
-from bayeslie.inference.storage import PathLike
-from bayeslie.inference.studies import expand, prepare
-from bayeslie.inference.sweep import fit_all
-from bayeslie.inference.workers import Workers, working
+from bayeslie.inference.ml.many import fit_all
+from bayeslie.inference.prepare import prepare
+from bayeslie.inference.runtime.folder import Folder
+from bayeslie.inference.runtime.workers import Workers, working
+from bayeslie.likelihood.build import build_problems, expand
+from bayeslie.likelihood.inputs import Outgroup
+from bayeslie.results.fit import Fit, criteria
+from bayeslie.results.storage import PathLike
 
 CRITERIA = ("aic", "aicc", "bic")
 _WOODHAMS_RATES = ("", "+I", "+G8", "+I+G8")
@@ -76,8 +76,8 @@ def select(
         rates = _WOODHAMS_RATES if rates is None else rates
     labelled, workers = expand(models, rates, root_frequencies, partitions), Workers(cores, client)
     with working():
-        study = prepare(alignment, tree, outgroup, search=not protocol)
-        problems = pose_all(study, labelled.values(), None)
+        inputs = prepare(alignment, tree, outgroup, search=not protocol)
+        problems = build_problems(inputs, labelled.values(), None)
         fits = fit_all(problems, workers, Folder(folder, problems), progressbar)
     table = pd.DataFrame(
         [ml_row(each, rooted=bool(protocol)) for each in fits], pd.Index(labelled, name="model")

@@ -4,16 +4,16 @@ from typing import Any
 
 import xarray as xr
 
-from bayeslie.families.posing import whole_posterior
-from bayeslie.families.problem import Problem
-from bayeslie.inference.convergence import judge
-from bayeslie.inference.trees.sampling import judge_topology
+from bayeslie.inference.mcmc.convergence import diagnose_posterior
+from bayeslie.inference.trees.sampling import diagnose_topology
+from bayeslie.likelihood.problem import Problem
+from bayeslie.results.recover import whole_posterior
 
 
-def judged_afresh(problem: Problem, result: xr.DataTree) -> xr.DataTree:
+def diagnosed_afresh(problem: Problem, result: xr.DataTree) -> xr.DataTree:
     """A copy with the verdict on the draws that it now has. A slice keeps the attributes of the whole."""
     result, posterior = result.copy(), whole_posterior(result)
     statistics: Any = result.children.get("sample_stats", {})
     diverging = statistics["diverging"].values if "diverging" in statistics else None
-    result.attrs |= judge(problem, posterior, diverging).attrs
-    return judge_topology(result) if "trees" in result else result
+    result.attrs |= diagnose_posterior(problem, posterior, diverging).attrs
+    return diagnose_topology(result) if "trees" in result else result

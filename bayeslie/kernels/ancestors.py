@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayeslie.kernels.jit import threaded
-from bayeslie.kernels.lanes import accumulate, load, pack, spread, store, strided, total
+from bayeslie.kernels.simd import accumulate, broadcast, load, pack, store, strided, total
 
 
 @threaded
@@ -15,7 +15,7 @@ def reconstruct(
     Unlike `prune`, it keeps a result for every pattern at every node, so it cannot use repeats.
     """
     (n_taxa, n_patterns), n_edges, n_classes = patterns.shape, len(parent), len(matrices)
-    n_inner, tiny = n_edges + 1 - n_taxa, spread(1e-300)
+    n_inner, tiny = n_edges + 1 - n_taxa, broadcast(1e-300)
     states, classes = np.zeros((n_patterns, n_inner, 4)), np.empty((n_patterns, n_classes + 1))
     below, sent = np.empty((n_classes + 1, n_edges + 1, 4)), np.empty((n_edges, 4))
     for pattern in range(n_patterns):
@@ -25,25 +25,25 @@ def reconstruct(
                 mask = patterns[node, pattern] if node < n_taxa else 15
                 store(own, node, pack(mask & 1, mask >> 1 & 1, mask >> 2 & 1, mask >> 3))
             for edge in range(n_edges):
-                message = spread(0.0)
+                message = broadcast(0.0)
                 for base in range(4):
-                    message = message + spread(own[edge, base]) * strided(
+                    message = message + broadcast(own[edge, base]) * strided(
                         matrices, first + 16 * edge + base, 4
                     )
                 store(sent, edge, message)
                 product = load(own, parent[edge]) * message
                 if 0 < total(product) < 1e-30:
                     log_scale += np.log(total(product))
-                    product = product / spread(total(product))
+                    product = product / broadcast(total(product))
                 store(own, parent[edge], product)
             joint = load(own, n_edges) * load(root, site_class)
             classes[pattern, site_class + 1] = np.log(total(joint)) + log_scale
-            store(own, n_edges, joint / (spread(total(joint)) + tiny))
+            store(own, n_edges, joint / (broadcast(total(joint)) + tiny))
             for edge in range(n_edges - 1, n_taxa - 1, -1):
-                reach = spread(0.0)
+                reach = broadcast(0.0)
                 for base in range(4):
                     weight = own[parent[edge], base] / (sent[edge, base] + 1e-300)
-                    reach = reach + spread(weight) * load(matrices, first // 4 + 4 * edge + base)
+                    reach = reach + broadcast(weight) * load(matrices, first // 4 + 4 * edge + base)
                 store(own, edge, reach * load(own, edge))
         mask = 15
         for taxon in range(n_taxa):
@@ -51,7 +51,7 @@ def reconstruct(
         unchanged = pack(mask & 1, mask >> 1 & 1, mask >> 2 & 1, mask >> 3) * load(invariant, 0)
         classes[pattern, 0] = np.log(total(unchanged))
         for node in range(n_taxa, n_edges + 1):
-            store(below, node, unchanged / (spread(total(unchanged)) + tiny))
+            store(below, node, unchanged / (broadcast(total(unchanged)) + tiny))
         largest, whole = -np.inf, 0.0
         for site_class in range(n_classes + 1):
             largest = max(largest, classes[pattern, site_class])
@@ -61,6 +61,6 @@ def reconstruct(
         for site_class in range(n_classes + 1):
             classes[pattern, site_class] /= whole
             for node in range(n_inner):
-                weighted = spread(classes[pattern, site_class]) * load(below[site_class], n_taxa + node)
+                weighted = broadcast(classes[pattern, site_class]) * load(below[site_class], n_taxa + node)
                 accumulate(states, pattern * n_inner + node, weighted)
     return states, classes

@@ -13,8 +13,8 @@ multiplier for each base on the cycle). Newton's method finds the multipliers, a
 import numpy as np
 
 from bayeslie.kernels.jit import internal, threaded
-from bayeslie.kernels.lanes import accumulate, load, spread, store, total
 from bayeslie.kernels.linear import factorise, solve
+from bayeslie.kernels.simd import accumulate, broadcast, load, store, total
 
 _MOST_STEPS = 200
 _PI_STEPS = 2
@@ -33,16 +33,16 @@ def _fit_edge(
 ) -> None:
     """Move the multipliers, which stay positive, until the weights have the margins pi."""
     for _ in range(_MOST_STEPS):
-        excess = spread(0.0) - load(pi, 0)
+        excess = broadcast(0.0) - load(pi, 0)
         for base in range(4):
-            store(response, base, spread(0.0))
+            store(response, base, broadcast(0.0))
         for cycle in range(len(counts)):
             bases = load(visits, cycle)
             inverse = 1 / total(bases * load(multipliers, 0))
             weights[cycle] = counts[cycle] * inverse
-            excess = excess + spread(weights[cycle]) * bases
+            excess = excess + broadcast(weights[cycle]) * bases
             for base in range(4):
-                accumulate(response, base, spread(weights[cycle] * inverse * visits[cycle, base]) * bases)
+                accumulate(response, base, broadcast(weights[cycle] * inverse * visits[cycle, base]) * bases)
         store(step, 0, excess)
         error = total(excess * excess / (load(pi, 0) * load(pi, 0)))
         if not (factorise(response, 4) and error > 1e-26):
@@ -51,7 +51,7 @@ def _fit_edge(
         fall = 0.0
         for base in range(4):
             fall = max(fall, -step[base] / multipliers[base])
-        accumulate(multipliers, 0, load(step, 0) * spread(1.0 if fall < 0.7 else 0.7 / fall))
+        accumulate(multipliers, 0, load(step, 0) * broadcast(1.0 if fall < 0.7 else 0.7 / fall))
 
 
 @threaded
@@ -64,10 +64,10 @@ def maximise_circulations(
     """
     best, weights, multipliers = np.empty(counts.shape), np.empty(counts.shape), np.empty((len(counts), 4))
     for edge in range(len(counts)):
-        through = spread(0.0)
+        through = broadcast(0.0)
         for cycle in range(len(visits)):
             length = total(load(visits, cycle))
-            through = through + spread(counts[edge, cycle] / length) * load(visits, cycle)
+            through = through + broadcast(counts[edge, cycle] / length) * load(visits, cycle)
         store(multipliers, edge, through / load(start, 0))
     pi, trial, slope, move = start.copy(), start.copy(), np.empty(4), np.zeros(4)
     response, curvature, reduced, step = np.empty((4, 4)), np.empty((4, 4)), np.empty((4, 4)), np.empty(4)
@@ -77,7 +77,7 @@ def maximise_circulations(
         for base in range(4):
             value -= divisors[base] * np.log(trial[base])
             slope[base] = -divisors[base] / trial[base]
-            store(curvature, base, spread(0.0))
+            store(curvature, base, broadcast(0.0))
             curvature[base, base] = slope[base] / trial[base]
         for edge in range(len(counts)):
             _fit_edge(visits, counts[edge], trial, multipliers[edge], weights[edge], response, step)
@@ -85,7 +85,7 @@ def maximise_circulations(
                 value += counts[edge, cycle] * np.log(weights[edge, cycle])
             accumulate(slope, 0, load(multipliers, edge))
             for base in range(4):
-                store(step, 0, spread(0.0))
+                store(step, 0, broadcast(0.0))
                 step[base] = 1.0
                 solve(response, 4, step)
                 accumulate(curvature, base, load(step, 0))
@@ -114,8 +114,8 @@ def maximise_circulations(
             fall = 0.5
             for base in range(4):
                 fall = max(fall, -move[base] / pi[base])
-            store(move, 0, load(move, 0) * spread(0.5 / fall))
+            store(move, 0, load(move, 0) * broadcast(0.5 / fall))
         else:
-            store(move, 0, load(move, 0) * spread(0.25))
+            store(move, 0, load(move, 0) * broadcast(0.25))
         store(trial, 0, load(pi, 0) + load(move, 0))
     return best, pi

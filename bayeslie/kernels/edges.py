@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayeslie.kernels.jit import threaded
-from bayeslie.kernels.lanes import accumulate, load, pack, spread, store, total
+from bayeslie.kernels.simd import accumulate, broadcast, load, pack, store, total
 from bayeslie.kernels.transitions import multiply
 
 _MOST_TERMS = 5000
@@ -18,7 +18,7 @@ def compositions(matrices: np.ndarray, root: np.ndarray, parent: np.ndarray) -> 
         store(result[draw], n_edges, load(root, draw))
         for edge in range(n_edges - 1, -1, -1):
             for base in range(4):
-                share = spread(result[draw, parent[edge], base])
+                share = broadcast(result[draw, parent[edge], base])
                 accumulate(result[draw], edge, share * load(matrices[draw], 4 * edge + base))
     return result
 
@@ -35,20 +35,20 @@ def logarithms(matrices: np.ndarray) -> np.ndarray:
             change = pack(row == 0, row == 1, row == 2, row == 3) - load(matrices, 4 * index + row)
             store(stack, row, change)
             store(stack, 4 + row, change)
-            store(result, 4 * index + row, spread(0.0) - change)
+            store(result, 4 * index + row, broadcast(0.0) - change)
         size = 1.0
         for term in range(2, _MOST_TERMS):
             latest = 2 - term % 2
             multiply(stack, 3 - latest, stack, term * 0, stack, latest)
-            squares = spread(0.0)
+            squares = broadcast(0.0)
             for row in range(4):
                 power = load(stack, 4 * latest + row)
-                accumulate(result, 4 * index + row, power * spread(-1 / term))
+                accumulate(result, 4 * index + row, power * broadcast(-1 / term))
                 squares = squares + power * power
             size = total(squares)
             if not 1e-26 < size < 1e6:
                 break
         if not size < 1e-12:
             for row in range(4):
-                store(result, 4 * index + row, spread(np.nan))
+                store(result, 4 * index + row, broadcast(np.nan))
     return result

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from bayeslie.kernels.jit import allocating, internal, kernel
-from bayeslie.kernels.lanes import item, load, put, spread, store, total
+from bayeslie.kernels.simd import broadcast, item, load, put, store, total
 
 RATES = 0  # 16, row-major; the diagonal is ignored and the scale is free
 FREQUENCIES = 16  # 4 factors, one for each column of the rates
@@ -50,20 +50,20 @@ def scaled_matrix(values: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np
             if not rate >= 0:
                 return np.zeros((4, 4)), composition, 0.0
     for row in range(4):
-        store(generator, row, load(generator, row) / spread(largest))
+        store(generator, row, load(generator, row) / broadcast(largest))
     if len(given):
         store(composition, 0, load(given, 0))
     else:
         for tree in range(64):
             first, second, third = _rates(generator, tree)
             composition[tree // 16] += first * second * third
-        store(composition, 0, load(composition, 0) / spread(total(load(composition, 0))))
+        store(composition, 0, load(composition, 0) / broadcast(total(load(composition, 0))))
     flow = 0.0
     for row in range(4):
         generator[row, row] = -total(load(generator, row))
         flow -= composition[row] * generator[row, row]
     for row in range(4):
-        store(generator, row, load(generator, row) / spread(flow))
+        store(generator, row, load(generator, row) / broadcast(flow))
     if not flow > 0:
         return np.zeros((4, 4)), np.zeros(4), 0.0
     return generator, composition, 1 / (flow * largest)

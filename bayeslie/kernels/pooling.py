@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslie.kernels.generators import BLOCK
 from bayeslie.kernels.jit import kernel
-from bayeslie.kernels.slices import normalise, project, project_pullback
+from bayeslie.kernels.simplex import normalise, project, project_pullback
 
 
 @kernel

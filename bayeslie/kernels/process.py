@@ -9,9 +9,9 @@ import numpy as np
 
 from bayeslie.kernels.generators import rate_matrix_pullback, scaled_matrix
 from bayeslie.kernels.jit import allocating, internal, kernel, threaded
-from bayeslie.kernels.lanes import accumulate, load, spread, store, total
 from bayeslie.kernels.plan import Plan
 from bayeslie.kernels.pruning import drop_overflow, prune
+from bayeslie.kernels.simd import accumulate, broadcast, load, store, total
 from bayeslie.kernels.site_rates import RATE, SHARE, site_classes, site_classes_pullback
 from bayeslie.kernels.transitions import ROOM, transition_matrices, transition_pullback
 
@@ -90,9 +90,9 @@ def process(values: np.ndarray, form: np.ndarray) -> tuple[np.ndarray, np.ndarra
     at_root, at_invariant = load(values[ROOT_FREQUENCIES:], 0), load(values[INVARIANT_FREQUENCIES:], 0)
     if total(at_root) == 0:
         at_root = load(equilibrium, 0)
-    store(invariant, 0, (at_invariant if total(at_invariant) else at_root) * spread(values[P_INVARIANT]))
+    store(invariant, 0, (at_invariant if total(at_invariant) else at_root) * broadcast(values[P_INVARIANT]))
     for site_class in range(n_classes):
-        store(root, site_class, at_root * spread(classes[SHARE, site_class]))
+        store(root, site_class, at_root * broadcast(classes[SHARE, site_class]))
     return matrices, root, invariant, classes
 
 
@@ -119,9 +119,9 @@ def process_pullback(
     at_invariant, d_at_invariant = load(values[INVARIANT_FREQUENCIES:], 0), d_values[INVARIANT_FREQUENCIES:]
     if total(at_invariant) == 0:
         at_invariant, d_at_invariant = at_root, d_at_root
-    accumulate(d_at_invariant, 0, load(d_invariant, 0) * spread(values[P_INVARIANT]))
+    accumulate(d_at_invariant, 0, load(d_invariant, 0) * broadcast(values[P_INVARIANT]))
     for site_class in range(n_classes):
-        accumulate(d_at_root, 0, load(d_root, site_class) * spread(classes[SHARE, site_class]))
+        accumulate(d_at_root, 0, load(d_root, site_class) * broadcast(classes[SHARE, site_class]))
         d_classes[SHARE, site_class] = total(load(d_root, site_class) * at_root)
 
     scratch, first = np.empty((3, ROOM, 4, 4)), n_classes * 0

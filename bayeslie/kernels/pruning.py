@@ -8,9 +8,11 @@ pruned again with a binary exponent beside every entry: true message = message *
 import numpy as np
 
 from bayeslie.kernels.jit import internal, threaded
-from bayeslie.kernels.lanes import (
-    Lanes,
+from bayeslie.kernels.plan import FIRST_ROW, NO_EDGE, ROOT_ROW, Plan
+from bayeslie.kernels.simd import (
+    Vector,
     accumulate,
+    broadcast,
     choose,
     exponent,
     item,
@@ -18,28 +20,26 @@ from bayeslie.kernels.lanes import (
     load,
     pack,
     power_of_two,
-    spread,
     store,
     strided,
     swap,
     total,
 )
-from bayeslie.kernels.plan import FIRST_ROW, NO_EDGE, ROOT_ROW, Plan
 
 _SAFE_LIKELIHOOD = 1e-270
 _NO_MAGNITUDE = -1e9
 
 
 @internal
-def _magnitude(product: Lanes, carried: Lanes) -> Lanes:
+def _magnitude(product: Vector, carried: Vector) -> Vector:
     """The exponent of the largest true entry, in every lane."""
-    each = choose(product, spread(0.0), carried + exponent(product), spread(_NO_MAGNITUDE))
+    each = choose(product, broadcast(0.0), carried + exponent(product), broadcast(_NO_MAGNITUDE))
     pair = choose(each, swap(each, 1), each, swap(each, 1))
     return choose(pair, swap(pair, 2), pair, swap(pair, 2))
 
 
 @internal
-def _diagonal(matrices: np.ndarray, first: int, across: int, down: int, flip: int) -> Lanes:
+def _diagonal(matrices: np.ndarray, first: int, across: int, down: int, flip: int) -> Vector:
     """Entries (i, i ^ flip) of the matrix that starts at `first`, given its two strides."""
     return pack(
         item(matrices, first + flip * across),
@@ -50,12 +50,12 @@ def _diagonal(matrices: np.ndarray, first: int, across: int, down: int, flip: in
 
 
 @internal
-def _gather(
+def _post_order(
     matrices: np.ndarray,
     steps: np.ndarray,
     bounds: np.ndarray,
     pairs: np.ndarray,
-    messages: np.ndarray,
+    partials: np.ndarray,
     exponents: np.ndarray,
     scaled: bool,
 ) -> None:
@@ -75,7 +75,7 @@ def _gather(
         )
         for row in range(item(bounds, step), item(bounds, step + 1)):
             left, right = item(pairs, 2 * row), item(pairs, 2 * row + 1)
-            product = load(messages, left) * load(messages, right)
+            product = load(partials, left) * load(partials, right)
             if scaled:
                 carried = load(exponents, left) + load(exponents, right)
                 # Inside a polytomy each base keeps its own exponent: one far behind may yet catch up.
@@ -87,16 +87,16 @@ def _gather(
                 product = (
                     same * product + flip_1 * swap(product, 1) + flip_2 * halves + flip_3 * swap(halves, 1)
                 )
-            store(messages, row + shift, product)
+            store(partials, row + shift, product)
 
 
 @internal
-def _scatter(
+def _pre_order(
     matrices: np.ndarray,
     steps: np.ndarray,
     bounds: np.ndarray,
     pairs: np.ndarray,
-    messages: np.ndarray,
+    partials: np.ndarray,
     exponents: np.ndarray,
     scaled: bool,
     slopes: np.ndarray,
@@ -104,7 +104,7 @@ def _scatter(
 ) -> None:
     """Carry the derivatives of one class's messages back to the leaves, and leave `slopes` zeroed."""
     shift = FIRST_ROW - item(bounds, 0)
-    zero = spread(0.0)
+    zero = broadcast(0.0)
     for step in range(len(steps) - 2, -1, -1):
         edge = steps[step, 2]
         across, down = (4, 1) if steps[step, 3] else (1, 4)
@@ -117,7 +117,7 @@ def _scatter(
         sum_a = sum_c = sum_g = sum_t = zero
         for row in range(item(bounds, step), item(bounds, step + 1)):
             left, right = item(pairs, 2 * row), item(pairs, 2 * row + 1)
-            from_left, from_right = load(messages, left), load(messages, right)
+            from_left, from_right = load(partials, left), load(partials, right)
             here = row + shift
             if scaled:
                 scale = power_of_two(load(exponents, left) + load(exponents, right) - load(exponents, here))
@@ -131,8 +131,8 @@ def _scatter(
             if edge == NO_EDGE:
                 slope = load(slopes, here)
             else:
-                a, c = spread(item(slopes, 4 * here)), spread(item(slopes, 4 * here + 1))
-                g, t = spread(item(slopes, 4 * here + 2)), spread(item(slopes, 4 * here + 3))
+                a, c = broadcast(item(slopes, 4 * here)), broadcast(item(slopes, 4 * here + 1))
+                g, t = broadcast(item(slopes, 4 * here + 2)), broadcast(item(slopes, 4 * here + 3))
                 sum_a, sum_c = sum_a + a * product, sum_c + c * product
                 sum_g, sum_t = sum_g + g * product, sum_t + t * product
                 slope = a * row_a + c * row_c + g * row_g + t * row_t
@@ -151,15 +151,15 @@ def _scatter(
 
 
 @internal
-def logarithm(values: Lanes) -> Lanes:
+def logarithm(values: Vector) -> Vector:
     """The natural logarithm of positive normal numbers, by the series for artanh, to the last digit."""
-    power = exponent(values * spread(2**0.5))
-    mantissa = values * power_of_two(spread(0.0) - power)
-    ratio = (mantissa - spread(1.0)) / (mantissa + spread(1.0))
-    series = spread(2 / 19)
+    power = exponent(values * broadcast(2**0.5))
+    mantissa = values * power_of_two(broadcast(0.0) - power)
+    ratio = (mantissa - broadcast(1.0)) / (mantissa + broadcast(1.0))
+    series = broadcast(2 / 19)
     for odd in range(17, 0, -2):
-        series = series * (ratio * ratio) + spread(2 / odd)
-    return series * ratio + power * spread(np.log(2.0))
+        series = series * (ratio * ratio) + broadcast(2 / odd)
+    return series * ratio + power * broadcast(np.log(2.0))
 
 
 @internal
@@ -198,19 +198,19 @@ def prune(
     for block in range(len(all_bounds)):
         height = max(height, FIRST_ROW + all_bounds[block, n_steps - 1] - all_bounds[block, 0])
         width = max(width, all_bounds[block, n_steps] - all_bounds[block, n_steps - 1] + 3)
-    messages = np.empty((n_classes, height, 4))
+    partials = np.empty((n_classes, height, 4))
     exponents = np.empty((n_classes, 0, 4))
     slopes = np.zeros((height if len(weights) else 0, 4))
     likelihoods, powers, logs = np.zeros(width), np.zeros(width), np.zeros(len(constant) + 3)
     d_matrices, d_root, d_invariant = np.zeros(matrices.shape), np.zeros(root.shape), np.zeros(4)
     by_mask, d_by_mask = np.zeros(16), np.zeros(16)
-    zero = spread(0.0)
+    zero = broadcast(0.0)
     for mask in range(16):
         indicator = pack(mask & 1, mask >> 1 & 1, mask >> 2 & 1, mask >> 3)
         by_mask[mask] = total(indicator * load(invariant, 0))
         for site_class in range(n_classes):
-            store(messages, site_class * height + mask, indicator)
-            store(messages, site_class * height + ROOT_ROW, load(root, site_class))
+            store(partials, site_class * height + mask, indicator)
+            store(partials, site_class * height + ROOT_ROW, load(root, site_class))
 
     value, done, block = 0.0, 0, 0
     scaled = len(constant) < 0
@@ -219,12 +219,12 @@ def prune(
         start = bounds[n_steps - 1]
         size = bounds[n_steps] - start
         for site_class in range(n_classes):
-            _gather(
+            _post_order(
                 matrices[site_class],
                 steps,
                 bounds,
                 pairs,
-                messages[site_class],
+                partials[site_class],
                 exponents[site_class],
                 scaled,
             )
@@ -235,9 +235,9 @@ def prune(
             unchanged = item(by_mask, item(constant, done + pattern))
             mixture = zero
             if scaled:
-                power = _magnitude(spread(unchanged), zero)
+                power = _magnitude(broadcast(unchanged), zero)
                 for offset in range(0, n_classes * height, height):
-                    product = load(messages, offset + left) * load(messages, offset + right)
+                    product = load(partials, offset + left) * load(partials, offset + right)
                     carried = load(exponents, offset + left) + load(exponents, offset + right)
                     largest = _magnitude(product, carried)
                     largest = choose(largest, power, largest, power)
@@ -250,7 +250,7 @@ def prune(
             else:
                 for site_class in range(n_classes):
                     offset = site_class * height
-                    mixture = mixture + load(messages, offset + left) * load(messages, offset + right)
+                    mixture = mixture + load(partials, offset + left) * load(partials, offset + right)
             likelihood = likelihoods[pattern] = total(mixture) + unchanged
             safe &= likelihood > _SAFE_LIKELIHOOD
         if not (safe or scaled):
@@ -261,9 +261,9 @@ def prune(
         block_logs = logs[done:]
         for quad in range((size + 3) // 4):
             four = load(likelihoods, quad)
-            finite = logarithm(four) + load(powers, quad) * spread(np.log(2.0))
-            store(block_logs, quad, choose(four, zero, finite, spread(-np.inf)))
-            store(likelihoods, quad, choose(four, zero, spread(1.0) / four, zero))
+            finite = logarithm(four) + load(powers, quad) * broadcast(np.log(2.0))
+            store(block_logs, quad, choose(four, zero, finite, broadcast(-np.inf)))
+            store(likelihoods, quad, choose(four, zero, broadcast(1.0) / four, zero))
 
         if len(weights):
             for pattern in range(size):
@@ -273,18 +273,18 @@ def prune(
                 ratio = likelihoods[pattern] = weight * item(likelihoods, pattern)
                 mask = item(constant, done + pattern)
                 if mask:
-                    d_by_mask[mask] += ratio * lane(power_of_two(spread(-powers[pattern])), 0)
+                    d_by_mask[mask] += ratio * lane(power_of_two(broadcast(-powers[pattern])), 0)
             for site_class in range(n_classes):
-                own, own_exponents = messages[site_class], exponents[site_class]
+                own, own_exponents = partials[site_class], exponents[site_class]
                 for pattern in range(size):
                     left, right = item(pairs, 2 * (start + pattern)), item(pairs, 2 * (start + pattern) + 1)
-                    slope = spread(item(likelihoods, pattern))
+                    slope = broadcast(item(likelihoods, pattern))
                     if scaled:
                         carried = load(own_exponents, left) + load(own_exponents, right)
-                        slope = slope * power_of_two(carried - spread(item(powers, pattern)))
+                        slope = slope * power_of_two(carried - broadcast(item(powers, pattern)))
                     accumulate(slopes, left, slope * load(own, right))
                     accumulate(slopes, right, slope * load(own, left))
-                _scatter(
+                _pre_order(
                     matrices[site_class],
                     steps,
                     bounds,
@@ -303,5 +303,5 @@ def prune(
     if not value > -np.inf:
         return -np.inf, logs[:done], np.zeros(matrices.shape), np.zeros(root.shape), d_invariant
     for mask in range(16):
-        accumulate(d_invariant, 0, load(messages, mask) * spread(d_by_mask[mask]))
+        accumulate(d_invariant, 0, load(partials, mask) * broadcast(d_by_mask[mask]))
     return value, logs[:done], d_matrices, d_root, d_invariant

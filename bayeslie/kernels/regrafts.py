@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslie.kernels.jit import internal, threaded
-from bayeslie.kernels.messages import (
+from bayeslie.kernels.partials import (
     LEFT,
     ON_PATH,
     PARENT,
     PENDANT,
     RIGHT,
-    Walk,
+    Partials,
     begin,
     carry,
     inputs,
@@ -34,10 +34,10 @@ _RESTLESSNESS = 1.0  # the log of how much a move is favoured over staying
 
 
 class Rules(NamedTuple):
-    heat: float  # the power of the likelihood; with infinity, only gains are taken
+    inverse_temperature: float  # the power of the likelihood; with infinity, only gains are taken
     cutoff: float  # the fall in log-likelihood past which the search does not spread
     reach: int  # the most edges that it spreads across
-    is_shaking: bool  # whether every proposal is taken, with no regard to balance
+    is_perturbing: bool  # whether every proposal is taken, with no regard to balance
     unit: float  # about the length of one substitution in the alignment
     anchor: int  # the node from which an unrooted tree hangs, or -1
     crosses_root: bool
@@ -54,33 +54,35 @@ def _replace(links: np.ndarray, old: int, new: int) -> None:
 
 
 @internal
-def _set_length(walk: Walk, node: int, length: float) -> None:
-    walk.lengths[node] = length
-    set_matrices(walk, node, node, length)
+def _set_length(partials: Partials, node: int, length: float) -> None:
+    partials.lengths[node] = length
+    set_matrices(partials, node, node, length)
 
 
 @internal
-def _hang(walk: Walk, subtree: int, length: float) -> None:
-    size = walk.links.shape[1]
-    first, second = inputs(walk, subtree)
-    set_matrices(walk, size + 2, subtree, length)
-    carry(walk, size + 2, length < 0, first, second, 4 * size + PENDANT)
+def _hang(partials: Partials, subtree: int, length: float) -> None:
+    size = partials.links.shape[1]
+    first, second = inputs(partials, subtree)
+    set_matrices(partials, size + 2, subtree, length)
+    carry(partials, size + 2, length < 0, first, second, 4 * size + PENDANT)
 
 
 @internal
-def _score(walk: Walk, subtree: int, target: int, offset: float) -> float:
+def _score(partials: Partials, subtree: int, target: int, offset: float) -> float:
     """The log-likelihood with the subtree, as last hung, this far below the top of the target's edge."""
-    size = walk.links.shape[1]
-    set_matrices(walk, size, walk.links[PARENT, subtree], offset)
-    set_matrices(walk, size + 1, target, max(walk.lengths[target] - offset, 0.0))
-    return junction(walk, target, size, size + 1, 4 * size + PENDANT)
+    size = partials.links.shape[1]
+    set_matrices(partials, size, partials.links[PARENT, subtree], offset)
+    set_matrices(partials, size + 1, target, max(partials.lengths[target] - offset, 0.0))
+    return junction(partials, target, size, size + 1, 4 * size + PENDANT)
 
 
 @internal
-def _scan(walk: Walk, rules: Rules, subtree: int, start: int, value: float, gains: np.ndarray) -> None:
+def _scan(
+    partials: Partials, rules: Rules, subtree: int, start: int, value: float, gains: np.ndarray
+) -> None:
     """Fill in what each edge within reach of `start` would gain over `value`; elsewhere, minus infinity."""
-    links, root = walk.links, walk.links.shape[1] - 1
-    queue, distance, n_queued, position = walk.visits[0], walk.visits[1], 1, 0
+    links, root = partials.links, partials.links.shape[1] - 1
+    queue, distance, n_queued, position = partials.visits[0], partials.visits[1], 1, 0
     for node in range(root):
         gains[node], distance[node] = -np.inf, 0
     queue[0], distance[start] = start, 1
@@ -100,11 +102,11 @@ def _scan(walk: Walk, rules: Rules, subtree: int, start: int, value: float, gain
                 or (crosses and not rules.crosses_root)
             ):
                 continue
-            length = walk.lengths[other]
+            length = partials.lengths[other]
             near = min(length / 2, 1.5 * rules.unit)
-            gain = _score(walk, subtree, other, length - near if other == above else near) - value
+            gain = _score(partials, subtree, other, length - near if other == above else near) - value
             if length > 8 * rules.unit and gain > -2 * rules.cutoff:
-                gain = max(gain, _score(walk, subtree, other, length / 2) - value)
+                gain = max(gain, _score(partials, subtree, other, length / 2) - value)
             gains[other], distance[other], queue[n_queued] = (
                 gain if gain < np.inf else -np.inf,
                 distance[edge] + 1,
@@ -114,12 +116,14 @@ def _scan(walk: Walk, rules: Rules, subtree: int, start: int, value: float, gain
 
 
 @internal
-def _chances(gains: np.ndarray, stay: int, heat: float) -> None:
+def _chances(gains: np.ndarray, stay: int, inverse_temperature: float) -> None:
     """Turn gains into the probabilities of proposing each edge."""
     whole = 0.0
     for node in range(len(gains)):
         gains[node] = (
-            1.0 if node == stay else math.exp(min(_GUIDANCE * heat * gains[node] + _RESTLESSNESS, 30))
+            1.0
+            if node == stay
+            else math.exp(min(_GUIDANCE * inverse_temperature * gains[node] + _RESTLESSNESS, 30))
         )
         whole += gains[node]
     for node in range(len(gains)):
@@ -128,29 +132,39 @@ def _chances(gains: np.ndarray, stay: int, heat: float) -> None:
 
 @internal
 def _profile(
-    walk: Walk, rules: Rules, subtree: int, target: int, offset: float, pendant: float, line: np.ndarray
+    partials: Partials,
+    rules: Rules,
+    subtree: int,
+    target: int,
+    offset: float,
+    pendant: float,
+    line: np.ndarray,
 ) -> int:
     """Fill in knots and log-likelihoods: along the target if `offset` is negative, else around `pendant`.
 
     Knots are even in the square root of a length, where its error is even, and closer near the peak.
     """
-    heat, along, span = min(rules.heat, 1.0), offset < 0, walk.lengths[target]
-    width = 2.5 * math.sqrt(rules.unit / heat)
+    inverse_temperature, along, span = (
+        min(rules.inverse_temperature, 1.0),
+        offset < 0,
+        partials.lengths[target],
+    )
+    width = 2.5 * math.sqrt(rules.unit / inverse_temperature)
     low, high = (
         (0.0, np.pi / 2) if along else (max(math.sqrt(pendant) - width, 0.0), math.sqrt(pendant) + width)
     )
     if along:
-        _hang(walk, subtree, pendant)
+        _hang(partials, subtree, pendant)
     count, place, root = 0, 0, low
     while True:
         length = span * math.sin(root) ** 2 if along else root * root
         if not along:
-            _hang(walk, subtree, length)
+            _hang(partials, subtree, length)
         for knot in range(count, place, -1):
             for row in range(3):
                 line[row, knot] = line[row, knot - 1]
         line[0, place], line[2, place] = length, root
-        line[1, place] = _score(walk, subtree, target, length if along else offset)
+        line[1, place] = _score(partials, subtree, target, length if along else offset)
         count += 1
         if count < 3:
             place, root = count, low + (high - low) * count / 2
@@ -158,7 +172,9 @@ def _profile(
         best = _best(line, count)
         before = line[1, best] - line[1, best - 1] if best else 0.0
         after = line[1, best] - line[1, best + 1] if best < count - 1 else 0.0
-        if count == _MOST_KNOTS or not heat * max(before, after) > (2.0 if rules.heat < np.inf else 0.3):
+        if count == _MOST_KNOTS or not inverse_temperature * max(before, after) > (
+            2.0 if rules.inverse_temperature < np.inf else 0.3
+        ):
             return count
         place = best + (after > before)
         root = (line[2, place - 1] + line[2, place]) / 2
@@ -173,14 +189,14 @@ def _best(line: np.ndarray, count: int) -> int:
 
 
 @internal
-def _draw(line: np.ndarray, count: int, heat: float, given: float) -> tuple[float, float]:
+def _draw(line: np.ndarray, count: int, inverse_temperature: float, given: float) -> tuple[float, float]:
     """A length from the profile, or else the `given` one, with its log density.
 
     Between knots, the square root of the density is taken to be straight.
     """
     peak, whole = line[1, _best(line, count)], 0.0
     for knot in range(count):
-        line[2, knot] = math.exp(max(heat * (line[1, knot] - peak), -8.0) / 2)
+        line[2, knot] = math.exp(max(inverse_temperature * (line[1, knot] - peak), -8.0) / 2)
     for knot in range(count - 1):
         one, other = line[2, knot], line[2, knot + 1]
         whole += (line[0, knot + 1] - line[0, knot]) * (one * one + one * other + other * other) / 3
@@ -200,7 +216,7 @@ def _draw(line: np.ndarray, count: int, heat: float, given: float) -> tuple[floa
 
 @internal
 def _settle(
-    walk: Walk,
+    partials: Partials,
     rules: Rules,
     subtree: int,
     target: int,
@@ -213,11 +229,11 @@ def _settle(
     When only gains are taken, they are the best found.
     """
     offset, density = -1.0, 0.0
-    for stage in range(2 if rules.heat < np.inf else 3):
-        count = _profile(walk, rules, subtree, target, offset if stage == 1 else -1.0, pendant, line)
+    for stage in range(2 if rules.inverse_temperature < np.inf else 3):
+        count = _profile(partials, rules, subtree, target, offset if stage == 1 else -1.0, pendant, line)
         length, term = line[0, _best(line, count)], 0.0
-        if rules.heat < np.inf:
-            length, term = _draw(line, count, rules.heat, given[stage])
+        if rules.inverse_temperature < np.inf:
+            length, term = _draw(line, count, rules.inverse_temperature, given[stage])
         offset, pendant = (offset, length) if stage == 1 else (length, pendant)
         density += term
     return offset, pendant, density
@@ -231,15 +247,17 @@ def _mark(links: np.ndarray, node: int, mark: int) -> None:
 
 
 @threaded
-def sweep(walk: Walk, rules: Rules, order: np.ndarray, seed: int, trials: np.ndarray) -> tuple[float, int]:
+def sweep(
+    partials: Partials, rules: Rules, order: np.ndarray, seed: int, trials: np.ndarray
+) -> tuple[float, int]:
     """Try to move each subtree in `order`; return the change of the log-likelihood and the number moved.
 
     `trials` (node, 4) is left with each subtree's proposal: its gain, target, offset and pendant length.
     """
     np.random.seed(seed)
-    links, lengths, ready, size = walk.links, walk.lengths, walk.ready, walk.links.shape[1]
-    gains, line, greedy = np.empty(size - 1), np.empty((3, _MOST_KNOTS)), rules.heat == np.inf
-    value = start = begin(walk)
+    links, lengths, ready, size = partials.links, partials.lengths, partials.ready, partials.links.shape[1]
+    gains, line, greedy = np.empty(size - 1), np.empty((3, _MOST_KNOTS)), rules.inverse_temperature == np.inf
+    value = start = begin(partials)
     n_moved = 0
     for index in range(len(order)):
         subtree = order[index]
@@ -252,17 +270,17 @@ def sweep(walk: Walk, rules: Rules, order: np.ndarray, seed: int, trials: np.nda
         origin = sibling(links, subtree)
         old_offset, old_lower, old_pendant = lengths[joint], lengths[origin], lengths[subtree]
         _replace(links, joint, origin)
-        _set_length(walk, origin, old_offset + old_lower)
+        _set_length(partials, origin, old_offset + old_lower)
         _mark(links, origin, index * 0 + 1)
         links[ON_PATH, origin] = 2
         for row in range(2 * size, 4 * size):
             ready[row] = False
 
-        _hang(walk, subtree, old_pendant)
-        _scan(walk, rules, subtree, origin, value, gains)
+        _hang(partials, subtree, old_pendant)
+        _scan(partials, rules, subtree, origin, value, gains)
         target, chance = origin, np.random.random()
         if not greedy:
-            _chances(gains, origin, rules.heat)
+            _chances(gains, origin, rules.inverse_temperature)
         for node in range(size - 1):
             if greedy:
                 target = node if gains[node] > max(gains[target], _WORTH_FITTING) else target
@@ -270,17 +288,19 @@ def sweep(walk: Walk, rules: Rules, order: np.ndarray, seed: int, trials: np.nda
                 target = node if 0 <= chance < gains[node] else target
                 chance -= gains[node]
         moved, offset, pendant = False, old_offset, old_pendant
-        if target != origin and rules.is_shaking:
+        if target != origin and rules.is_perturbing:
             moved, offset = True, lengths[target] / 2
         elif target != origin:
-            offset, pendant, density = _settle(walk, rules, subtree, target, old_pendant, (-1.0, -1.0), line)
-            _hang(walk, subtree, pendant)
-            new = _score(walk, subtree, target, offset)
+            offset, pendant, density = _settle(
+                partials, rules, subtree, target, old_pendant, (-1.0, -1.0), line
+            )
+            _hang(partials, subtree, pendant)
+            new = _score(partials, subtree, target, offset)
             trials[subtree, 0], trials[subtree, 1], trials[subtree, 2] = new - value, target, offset
             trials[subtree, 3], moved = pendant, new > value + 1e-3
             if not greedy:
                 span, closed, longer = lengths[target], lengths[origin], pendant - old_pendant
-                ratio = rules.heat * (new - value) - density - np.log(gains[target])
+                ratio = rules.inverse_temperature * (new - value) - density - np.log(gains[target])
                 products = (
                     pendant
                     * offset
@@ -293,12 +313,12 @@ def sweep(walk: Walk, rules: Rules, order: np.ndarray, seed: int, trials: np.nda
                     + rules.total_power * np.log(1 + longer / whole)
                     - rules.rate * longer
                 )
-                _scan(walk, rules, subtree, target, new, gains)
-                _chances(gains, target, rules.heat)
+                _scan(partials, rules, subtree, target, new, gains)
+                _chances(gains, target, rules.inverse_temperature)
                 if gains[origin] > 0:
-                    ratio += _settle(walk, rules, subtree, origin, pendant, (old_offset, old_pendant), line)[
-                        2
-                    ]
+                    ratio += _settle(
+                        partials, rules, subtree, origin, pendant, (old_offset, old_pendant), line
+                    )[2]
                 moved = np.log(np.random.random()) < ratio + np.log(gains[origin])
             value = new if moved else value
 
@@ -307,12 +327,12 @@ def sweep(walk: Walk, rules: Rules, order: np.ndarray, seed: int, trials: np.nda
             target, offset, pendant = origin, old_offset, old_pendant
         _replace(links, target, joint)
         links[LEFT, joint], links[RIGHT, joint], links[PARENT, target] = subtree, target, joint
-        _set_length(walk, target, lower)
+        _set_length(partials, target, lower)
         if moved:
             n_moved += 1
-            _set_length(walk, joint, offset)
-            _set_length(walk, subtree, pendant)
-            _forget(walk, subtree, target)
+            _set_length(partials, joint, offset)
+            _set_length(partials, subtree, pendant)
+            _forget(partials, subtree, target)
         _mark(links, origin, index * 0)
         for node in range(size * moved):
             links[ON_PATH, node] = 0
@@ -320,9 +340,9 @@ def sweep(walk: Walk, rules: Rules, order: np.ndarray, seed: int, trials: np.nda
 
 
 @internal
-def _forget(walk: Walk, subtree: int, target: int) -> None:
+def _forget(partials: Partials, subtree: int, target: int) -> None:
     """Mark as stale what a move has changed. ON_PATH still marks the way up from where the subtree was."""
-    links, ready, size = walk.links, walk.ready, walk.links.shape[1]
+    links, ready, size = partials.links, partials.ready, partials.links.shape[1]
     ready[target], node = False, subtree
     while node >= 0:
         # What arrives at a node is unchanged only if both places lie below it.

@@ -7,8 +7,8 @@ composition is kept: the limit of Sinkhorn's iteration, found here by Newton's m
 import numpy as np
 
 from bayeslie.kernels.jit import internal, threaded
-from bayeslie.kernels.lanes import accumulate, item, load, spread, store, total
 from bayeslie.kernels.linear import factorise, solve
+from bayeslie.kernels.simd import accumulate, broadcast, item, load, store, total
 
 _MOST_STEPS = 200
 
@@ -17,10 +17,10 @@ _MOST_STEPS = 200
 def _response(matrices: np.ndarray, edge: int, composition: np.ndarray, out: np.ndarray) -> bool:
     """Factorise the derivative of the next composition by the columns' log scales, the last one held."""
     for row in range(3):
-        overlap = spread(0.0)
+        overlap = broadcast(0.0)
         for base in range(4):
             weight = item(composition, base) * item(matrices, 16 * edge + 4 * base + row)
-            overlap = overlap - spread(weight) * load(matrices, 4 * edge + base)
+            overlap = overlap - broadcast(weight) * load(matrices, 4 * edge + base)
         store(out, row, overlap)
         # From the other cells, as on a short edge the direct formula is all rounding error.
         out[row, row] = 0.0
@@ -52,11 +52,11 @@ def tilt_into(
         first = 4 * edge
         for row in range(first, first + 4):
             store(tilted, row, load(matrices, row) * load(multipliers, row))
-        scales, longest, done = spread(1.0), np.inf, False
+        scales, longest, done = broadcast(1.0), np.inf, False
         for _ in range(_MOST_STEPS):
             for row in range(first, first + 4):
                 scaled = load(tilted, row) * scales
-                store(tilted, row, scaled / spread(total(scaled)))
+                store(tilted, row, scaled / broadcast(total(scaled)))
             moved = 0.0
             for base in range(len(composition)):
                 step[base] = 0.0
@@ -71,14 +71,14 @@ def tilt_into(
                 break
             solve(response, 3, step)
             longest = max(abs(step[0]), abs(step[1]), abs(step[2]))
-            half = load(step, 0) * spread(0.5 / max(longest, 1.0))
-            scales = (spread(1.0) + half) / (spread(1.0) - half)
+            half = load(step, 0) * broadcast(0.5 / max(longest, 1.0))
+            scales = (broadcast(1.0) + half) / (broadcast(1.0) - half)
         whole = (
             load(tilted, first) + load(tilted, first + 1) + load(tilted, first + 2) + load(tilted, first + 3)
         )
         if not (done and total(whole) < np.inf):
             for row in range(first, first + 4):
-                store(tilted, row, spread(0.0))
+                store(tilted, row, broadcast(0.0))
 
 
 @internal
@@ -87,8 +87,8 @@ def _through_rows(tilted: np.ndarray, edge: int, slopes: np.ndarray, out: np.nda
     for base in range(4):
         row = load(tilted, 4 * edge + base)
         # Measured from the diagonal, the slopes of a short edge do not cancel.
-        slope = load(slopes, base) - spread(slopes[base, base])
-        store(out, base, row * (slope - spread(total(slope * row))))
+        slope = load(slopes, base) - broadcast(slopes[base, base])
+        store(out, base, row * (slope - broadcast(total(slope * row))))
 
 
 @threaded
@@ -106,7 +106,7 @@ def tilt_pullback(
         np.zeros(4),
     )
     slopes, by_logs, response, pull = np.empty((4, 4)), np.empty((4, 4)), np.empty((4, 4)), np.empty(4)
-    tiny = spread(1e-300)
+    tiny = broadcast(1e-300)
     for edge in range(matrices.shape[1]):
         first = 4 * edge
         for base in range(4):
@@ -116,9 +116,9 @@ def tilt_pullback(
             store(pull, 0, load(by_logs, 0) + load(by_logs, 1) + load(by_logs, 2) + load(by_logs, 3))
             solve(response, 3, pull)
             for base in range(4):
-                accumulate(slopes, base, spread(-composition[base]) * load(pull, 0))
+                accumulate(slopes, base, broadcast(-composition[base]) * load(pull, 0))
                 d_composition[base] += total(
-                    load(tilted, first + base) * (spread(pull[base]) - load(pull, 0))
+                    load(tilted, first + base) * (broadcast(pull[base]) - load(pull, 0))
                 )
             _through_rows(tilted, edge, slopes, by_logs)
         for base in range(4):

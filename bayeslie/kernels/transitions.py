@@ -11,7 +11,7 @@ special. A long edge is halved until the series is short, and the result squared
 import numpy as np
 
 from bayeslie.kernels.jit import internal
-from bayeslie.kernels.lanes import Lanes, accumulate, item, load, pack, put, spread, store, strided, total
+from bayeslie.kernels.simd import Vector, accumulate, broadcast, item, load, pack, put, store, strided, total
 
 _LONGEST_SERIES = 4.0  # expected jumps
 _MOST_TERMS = 34
@@ -26,16 +26,16 @@ def multiply(
 ) -> None:
     """``out[at] = left[at_left] @ right[at_right]``, in stacks of 4 x 4 matrices."""
     for row in range(4):
-        product = spread(0.0)
+        product = broadcast(0.0)
         for inner in range(4):
-            product = product + spread(item(left, 16 * at_left + 4 * row + inner)) * load(
+            product = product + broadcast(item(left, 16 * at_left + 4 * row + inner)) * load(
                 right, 4 * at_right + inner
             )
         store(out, 4 * at + row, product)
 
 
 @internal
-def _column(stack: np.ndarray, matrix: int, column: int) -> Lanes:
+def _column(stack: np.ndarray, matrix: int, column: int) -> Vector:
     return strided(stack, 16 * matrix + column, 4)
 
 
@@ -46,12 +46,12 @@ def _multiply_pullback(stack: np.ndarray, left: int, right: int, slopes: np.ndar
     to_g, to_t = _column(stack, right, 2), _column(stack, right, 3)
     for row in range(4):
         at = 16 * product + 4 * row
-        by_left = spread(item(slopes, at)) * to_a + spread(item(slopes, at + 1)) * to_c
-        by_left = by_left + spread(item(slopes, at + 2)) * to_g + spread(item(slopes, at + 3)) * to_t
+        by_left = broadcast(item(slopes, at)) * to_a + broadcast(item(slopes, at + 1)) * to_c
+        by_left = by_left + broadcast(item(slopes, at + 2)) * to_g + broadcast(item(slopes, at + 3)) * to_t
         accumulate(slopes, 4 * left + row, by_left)
-        by_right = spread(0.0)
+        by_right = broadcast(0.0)
         for inner in range(4):
-            by_right = by_right + spread(item(stack, 16 * left + 4 * inner + row)) * load(
+            by_right = by_right + broadcast(item(stack, 16 * left + 4 * inner + row)) * load(
                 slopes, 4 * product + inner
             )
         accumulate(slopes, 4 * right + row, by_right)
@@ -87,7 +87,7 @@ def _powers(
     for row in range(4):
         unit = pack(row == 0, row == 1, row == 2, row == 3)
         store(stack, row, unit)
-        store(stack, 4 + row, unit + load(generator, row) / spread(pace))
+        store(stack, 4 + row, unit + load(generator, row) / broadcast(pace))
     n_powers = _poisson(min(pace * longest * 1.001, _LONGEST_SERIES), weights)[0]
     for term in range(2, n_powers):
         multiply(stack, term - 1, stack, term * 0 + 1, stack, term)
@@ -107,9 +107,9 @@ def _longest(edges: np.ndarray, lengths: np.ndarray, rates: np.ndarray) -> float
 @internal
 def _sum_series(stack: np.ndarray, weights: np.ndarray, terms: int, squarings: int) -> int:
     """Put the series and its successive squares on the stack, and return where the last one is."""
-    from_a = from_c = from_g = from_t = spread(0.0)
+    from_a = from_c = from_g = from_t = broadcast(0.0)
     for term in range(terms):
-        weight = spread(item(weights, term))
+        weight = broadcast(item(weights, term))
         from_a, from_c = from_a + weight * load(stack, 4 * term), from_c + weight * load(stack, 4 * term + 1)
         from_g, from_t = (
             from_g + weight * load(stack, 4 * term + 2),
@@ -123,7 +123,7 @@ def _sum_series(stack: np.ndarray, weights: np.ndarray, terms: int, squarings: i
         multiply(stack, level, stack, level, stack, level + 1)
         # Each squaring would double the rounding error of the row sums.
         for row in range(4 * level + 4, 4 * level + 8):
-            store(stack, row, load(stack, row) / spread(total(load(stack, row))))
+            store(stack, row, load(stack, row) / broadcast(total(load(stack, row))))
     return _MOST_TERMS + squarings
 
 
@@ -168,7 +168,7 @@ def transition_pullback(
     """
     stack, slopes, weights = scratch[0], scratch[1], scratch[2]
     pace, n_powers = _powers(generator, _longest(edges, lengths, rates), stack, weights)
-    zero = spread(0.0)
+    zero = broadcast(0.0)
     for row in range(4 * n_powers):
         store(slopes, row, zero)
 
@@ -183,7 +183,9 @@ def transition_pullback(
                 slope, drift = load(d_matrices, first + row), zero
                 store(slopes, 4 * last + row, slope)
                 for inner in range(4):
-                    drift = drift + spread(item(matrices, 4 * (first + row) + inner)) * load(generator, inner)
+                    drift = drift + broadcast(item(matrices, 4 * (first + row) + inner)) * load(
+                        generator, inner
+                    )
                 by_time = by_time + slope * drift
             d_lengths[edge] += total(by_time) * item(rates, site_class)
             d_rates[site_class] += total(by_time) * item(lengths, edge)
@@ -191,13 +193,13 @@ def transition_pullback(
             for level in range(last - 1, _MOST_TERMS - 1, -1):
                 for row in range(4 * level, 4 * level + 4):
                     slope = load(slopes, row + 4)
-                    store(slopes, row + 4, slope - spread(total(slope * load(stack, row + 4))))
+                    store(slopes, row + 4, slope - broadcast(total(slope * load(stack, row + 4))))
                     store(slopes, row, zero)
                 _multiply_pullback(stack, level, level, slopes, level + 1)
             from_a, from_c = load(slopes, 4 * _MOST_TERMS), load(slopes, 4 * _MOST_TERMS + 1)
             from_g, from_t = load(slopes, 4 * _MOST_TERMS + 2), load(slopes, 4 * _MOST_TERMS + 3)
             for term in range(terms):
-                weight = spread(item(weights, term))
+                weight = broadcast(item(weights, term))
                 accumulate(slopes, 4 * term, weight * from_a)
                 accumulate(slopes, 4 * term + 1, weight * from_c)
                 accumulate(slopes, 4 * term + 2, weight * from_g)
@@ -206,4 +208,4 @@ def transition_pullback(
     for term in range(n_powers - 1, 1, -1):
         _multiply_pullback(stack, term - 1, term * 0 + 1, slopes, term)
     for row in range(4, 8):
-        store(slopes, row, load(slopes, row) / spread(pace))
+        store(slopes, row, load(slopes, row) / broadcast(pace))

@@ -33,7 +33,7 @@ class Whitening(NamedTuple):
     blocks: np.ndarray  # (block, member, member), symmetric
     leads: np.ndarray  # (lead,): coordinates that are log odds
     shear: np.ndarray  # (lead, coordinate + 1): each other coordinate's slope on it; then its share at zero
-    governor: int  # the coordinate of the log concentration, or -1
+    hyperparameter: int  # the coordinate of the log concentration, or -1
 
 
 @allocating
@@ -89,9 +89,9 @@ def _share(growth: float, share: float) -> tuple[float, float]:
 
 
 @kernel
-def colour(point: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.ndarray, float]:
+def unwhiten(point: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.ndarray, float]:
     """The log coordinates, those before the bend, and the log Jacobian of all but the linear map."""
-    rows, axes, stretched, members, blocks, leads, shear, governor = whitening
+    rows, axes, stretched, members, blocks, leads, shear, hyperparameter = whitening
     straight, bent = point.copy(), np.empty(len(point))
     _correlate(straight, axes, stretched)
     _mix(straight, members, blocks)
@@ -107,8 +107,8 @@ def colour(point: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.ndar
         excess = _share(_growth(bent[leads[lead]]), shear[lead, -1])[0] - straight[leads[lead]]
         for index in range(len(point)):
             bent[index] += shear[lead, index] * excess
-    if governor >= 0:
-        growth = _growth(bent[governor])
+    if hyperparameter >= 0:
+        growth = _growth(bent[hyperparameter])
         for index in range(len(point)):
             precision = 1 + rows[POOLED, index] * growth
             bent[index] = bent[index] / math.sqrt(precision) + rows[DRIFT, index] * growth / precision
@@ -117,13 +117,13 @@ def colour(point: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.ndar
 
 
 @kernel
-def colour_pullback(
+def unwhiten_pullback(
     whitening: Whitening, bent: np.ndarray, straight: np.ndarray, gradient: np.ndarray
 ) -> None:
     """Turn a gradient by the log coordinates into one by the point, with that of the log Jacobian."""
-    rows, axes, stretched, members, blocks, leads, shear, governor = whitening
-    if governor >= 0:
-        growth, pull = _growth(bent[governor]), 0.0
+    rows, axes, stretched, members, blocks, leads, shear, hyperparameter = whitening
+    if hyperparameter >= 0:
+        growth, pull = _growth(bent[hyperparameter]), 0.0
         for index in range(len(bent)):
             precision = 1 + rows[POOLED, index] * growth
             shift, slope = _share(growth, rows[POOLED, index])
@@ -131,7 +131,7 @@ def colour_pullback(
             narrowing = rows[POOLED, index] * slope * precision / 2
             pull += gradient[index] * (rows[DRIFT, index] * slope - own * narrowing) - narrowing
             gradient[index] /= math.sqrt(precision)
-        gradient[governor] += pull
+        gradient[hyperparameter] += pull
     for lead in range(len(leads)):
         pull, at = 0.0, leads[lead]
         for index in range(len(bent)):
@@ -150,9 +150,9 @@ def colour_pullback(
 @kernel
 def whiten(point: np.ndarray, inverse: Whitening) -> None:
     """Undo `colour` in place, given its whitening with the stretches and blocks inverted."""
-    rows, axes, shrunk, members, blocks, leads, shear, governor = inverse
-    if governor >= 0:
-        growth = _growth(point[governor])
+    rows, axes, shrunk, members, blocks, leads, shear, hyperparameter = inverse
+    if hyperparameter >= 0:
+        growth = _growth(point[hyperparameter])
         for index in range(len(point)):
             precision = 1 + rows[POOLED, index] * growth
             point[index] = (point[index] - rows[DRIFT, index] * growth / precision) * math.sqrt(precision)

@@ -11,7 +11,7 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayeslie.comparison.symmetry import symmetry_tests
+from bayeslie.analysis.symmetry import symmetry_tests
 from bayeslie.data import AlignmentSource
 from bayeslie.display import shortened
 from bayeslie.errors import InputError, check_choice, check_share
@@ -97,7 +97,7 @@ def plot_checks(result: Any, **options: Any) -> Figure:
     `result` comes from `predictive_checks`, or is passed to it with the `options`.
     """
     if not (isinstance(result, xr.DataTree) and "summary" in result):
-        from bayeslie.comparison.adequacy import predictive_checks  # it loads the samplers
+        from bayeslie.analysis.adequacy import predictive_checks  # it loads the samplers
 
         result = predictive_checks(result, **options)
     elif options:

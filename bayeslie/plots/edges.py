@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeslie.comparison.realisations import realisations
+from bayeslie.analysis.realisations import realisations
+from bayeslie.analysis.rooting import Rooting
 from bayeslie.comparison.result import Comparison
-from bayeslie.comparison.rooting import Rooting
 from bayeslie.data import Tree
 from bayeslie.errors import InputError, check_choice
-from bayeslie.inference.fit import Fit
 from bayeslie.kernels.edges import compositions
-from bayeslie.output.export import by_edge, own_support
+from bayeslie.results.export import by_edge, own_support
+from bayeslie.results.fit import Fit
 
 _DRAWS = 100
 

@@ -7,14 +7,14 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayeslie.analysis.rooting import Rooting
 from bayeslie.comparison.result import Comparison
-from bayeslie.comparison.rooting import Rooting
 from bayeslie.data import BASES
 from bayeslie.data.names import listing
 from bayeslie.display import shortened
 from bayeslie.errors import InputError, check_share
-from bayeslie.inference.fit import Fit
 from bayeslie.plots.canvas import FONT, LITERAL, color_bar, ink_on, panel, tidy
+from bayeslie.results.fit import Fit
 
 
 def _matrices(result: Any) -> tuple[dict[str | None, xr.DataArray], str]:

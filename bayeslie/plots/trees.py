@@ -13,10 +13,10 @@ from matplotlib.lines import Line2D
 
 from bayeslie.data import read_tree
 from bayeslie.display import has_lengths, shortened, tree_layout
-from bayeslie.output.export import tree_of
 from bayeslie.plots import canvas
 from bayeslie.plots.canvas import COLORS, FONT, GREY
 from bayeslie.plots.edges import Coloring, coloring_of, support_of
+from bayeslie.results.export import tree_of
 
 _MOST_NAMED_TAXA = 500
 _NARROWEST_SCALE = 1e-6

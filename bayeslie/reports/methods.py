@@ -9,8 +9,8 @@ import bayeslie as bl
 from bayeslie.catalogue import Model
 from bayeslie.comparison.result import Comparison
 from bayeslie.display import Html, tag
-from bayeslie.families.parameters import Parameter
-from bayeslie.families.priors import Prior
+from bayeslie.likelihood.parameters import Parameter
+from bayeslie.likelihood.priors import Prior
 from bayeslie.plots.ranking import weight_name
 from bayeslie.reports.sections import Weights, sites_of
 
@@ -64,8 +64,8 @@ def _priors_of(parameter: Parameter) -> Iterator[tuple[str, str]]:
     name = parameter.key
     if parameter.prior is None:
         yield name, f"fixed at {_spelt(parameter.start)}"
-    elif parameter.governor:
-        yield name, f"symmetric Dirichlet(a={parameter.governor}) on each edge"
+    elif parameter.hyperparameter:
+        yield name, f"symmetric Dirichlet(a={parameter.hyperparameter}) on each edge"
     elif parameter.total is not None:
         yield "tree_length", _distribution(parameter.total)
         yield name, f"{_distribution(parameter.prior)} on the proportions"

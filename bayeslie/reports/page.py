@@ -11,9 +11,9 @@ from bayeslie.comparison.result import Comparison, check_weights
 from bayeslie.data import AlignmentSource
 from bayeslie.display import Html, join, tag
 from bayeslie.errors import InputError
-from bayeslie.inference.storage import PathLike, check_free, write_text
 from bayeslie.reports import sections
 from bayeslie.reports.methods import methods
+from bayeslie.results.storage import PathLike, check_free, write_text
 
 # The browser itself then refuses any request, and any script.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -10,20 +10,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayeslie.comparison.adequacy import predictive_checks
+from bayeslie.analysis.adequacy import predictive_checks
+from bayeslie.analysis.symmetry import symmetry_tests
 from bayeslie.comparison.result import Comparison
-from bayeslie.comparison.symmetry import symmetry_tests
 from bayeslie.data import BASES
 from bayeslie.display import Html, facts, frame, join, numbers, rounded, tag
 from bayeslie.errors import InputError
-from bayeslie.families.sites import Sites
-from bayeslie.inference.convergence import LARGEST_RHAT, MOST_DIVERGENT, SMALLEST_ESS
-from bayeslie.output.export import columns
+from bayeslie.inference.mcmc.convergence import LARGEST_RHAT, MOST_DIVERGENT, SMALLEST_ESS
+from bayeslie.likelihood.sites import Sites
 from bayeslie.plots.checks import TESTS, plot_checks, plot_symmetry
 from bayeslie.plots.nesting import plot_nesting
 from bayeslie.plots.ranking import plot_comparison, plot_elpd_differences, weight_name
 from bayeslie.plots.rates import plot_rate_matrix
 from bayeslie.plots.trees import plot_tree
+from bayeslie.results.export import columns
 
 type Weights = str | Mapping[str, float] | None
 

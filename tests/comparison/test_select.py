@@ -70,7 +70,7 @@ def test_ranks_are_taken_under_each_alignments_best_rates():
 
 
 def test_a_failed_fit_is_flagged_and_the_rest_go_on(small, monkeypatch):
-    from bayeslie.inference import sweep
+    from bayeslie.inference.ml import many as sweep
 
     fit = sweep.fit
     monkeypatch.setattr(

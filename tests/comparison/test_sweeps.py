@@ -73,7 +73,7 @@ def test_a_folder_of_other_files_is_refused(data):
 
 
 def test_local_processes_give_the_same_table(data, expected, monkeypatch):
-    monkeypatch.setattr("bayeslie.inference.workers._WORTH_PROCESSES", 0)
+    monkeypatch.setattr("bayeslie.inference.runtime.workers._WORTH_PROCESSES", 0)
     table = bl.compare(models=MODELS, **data, cores=2, random_seed=5).table
     pd.testing.assert_frame_equal(table, expected, check_exact=True)
 

@@ -49,9 +49,9 @@ def test_a_fit_among_posteriors_is_named(apes, forests):
 
 
 def test_the_place_of_a_taxon_with_no_data_has_no_support(forests):
-    for forest in forests.values():
-        tree = bl.read_tree(forest.attrs["tree"])
-        unsupported = np.flatnonzero(np.isnan(bl.edge_support(forest, tree)))
+    for tree_sample in forests.values():
+        tree = bl.read_tree(tree_sample.attrs["tree"])
+        unsupported = np.flatnonzero(np.isnan(bl.edge_support(tree_sample, tree)))
         assert [(len(tree.clades[edge]), "empty" in tree.clades[edge]) for edge in unsupported] == [(2, True)]
 
 

@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import bayeslie as bl
-from bayeslie.families.posing import draws_of, recover
+from bayeslie.results.recover import draws_of, recover
 
 pytestmark = pytest.mark.slow
 

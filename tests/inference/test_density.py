@@ -3,9 +3,9 @@ import pytest
 import twin
 
 import bayeslie as bl
-from bayeslie.inference.density import LogPosterior
-from bayeslie.inference.laplace import Whitened
-from bayeslie.inference.studies import pose
+from bayeslie.inference.mcmc.density import LogPosterior
+from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.prepare import build_problem
 
 OTHER_PRIORS = {
     "gamma_shape": bl.Prior("LogNormal", mu=0, sigma=1),
@@ -22,7 +22,7 @@ def assert_gradient(function, point, step=1e-5):
 
 @pytest.mark.parametrize("case", ["Jukes-Cantor", "complex eigenvalues", "short edges", "long edges"])
 def test_the_likelihood_gradient_where_eigendecomposition_fails(small, case):
-    problem = pose(small[0], "12.12+I2+G4", small[1], None, None)
+    problem = build_problem(small[0], "12.12+I2+G4", small[1], None, None)
     named = {each.name: each.start for each in problem.parameters} | {"relative_rates": np.full(12, 1 / 12)}
     if case != "Jukes-Cantor":
         named["relative_rates"] = (0.1 + np.roll(np.eye(4), 1, axis=1))[np.eye(4) == 0]
@@ -43,7 +43,7 @@ def test_the_likelihood_gradient_where_eigendecomposition_fails(small, case):
 
 
 def test_the_slope_at_an_edge_of_length_zero(small):
-    problem = pose(small[0], "GTR+G4", small[1], None, None)
+    problem = build_problem(small[0], "GTR+G4", small[1], None, None)
     edge, values = problem.parameters[-1].targets[0, -1], problem.start.copy()
     values[edge] = 0
     value, gradient, _ = problem.evaluate(values, problem.counts)
@@ -67,7 +67,7 @@ def test_the_slope_at_an_edge_of_length_zero(small):
     ],
 )
 def test_the_whitened_gradient(small, model, priors):
-    problem = pose(small[0], model, small[1], None, priors)
+    problem = build_problem(small[0], model, small[1], None, priors)
     posterior = Whitened(problem, problem.start)
     point = np.random.default_rng(0).normal(size=posterior.size)
     assert_gradient(posterior, point)
@@ -77,7 +77,7 @@ def test_the_whitened_gradient(small, model, priors):
 
 @pytest.mark.parametrize("model", ["GTR+I+G4", "RY8.8+I2+G4", "RY5.6b+G4", "SBH+I", "BH"])
 def test_extreme_points_never_give_nan(small, model):
-    problem = pose(small[0], model, small[1], None, None)
+    problem = build_problem(small[0], model, small[1], None, None)
     density, generator = LogPosterior(problem, problem.start), np.random.default_rng(0)
     for spread in np.repeat([5, 30, 300, 3000], 100):
         value, gradient = density(generator.normal(size=density.size) * spread)
@@ -85,17 +85,17 @@ def test_extreme_points_never_give_nan(small, model):
 
 
 def test_the_gradient_given_that_sites_are_variable(small):
-    problem = pose(small[0].variable_sites(), "RY3.4+ASC+G4", small[1])
+    problem = build_problem(small[0].variable_sites(), "RY3.4+ASC+G4", small[1])
     density = LogPosterior(problem, problem.start)
     assert_gradient(density, np.zeros(density.size))
 
 
 @pytest.mark.parametrize("model", ["RY5.6b+I+G4", "SBH+I", bl.Heterogeneous("HKY", "edges")])
 def test_a_coarse_curvature_whitens_almost_as_well(primates, primate_tree, model, monkeypatch):
-    monkeypatch.setattr("bayeslie.inference.laplace._MOST_DENSE", 0)
-    problem = pose(primates, model, primate_tree)
+    monkeypatch.setattr("bayeslie.inference.mcmc.laplace._MOST_DENSE", 0)
+    problem = build_problem(primates, model, primate_tree)
     posterior = Whitened(problem, problem.start)
-    free = np.eye(posterior.size)[np.arange(posterior.size) != posterior.whitening.governor]
+    free = np.eye(posterior.size)[np.arange(posterior.size) != posterior.whitening.hyperparameter]
     precision = (
         np.array([posterior(-1e-3 * step)[1] - posterior(1e-3 * step)[1] for step in free]) @ free.T / 2e-3
     )

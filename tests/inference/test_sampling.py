@@ -79,7 +79,7 @@ def test_both_routes_agree_on_a_lie_markov_model(primates, primate_tree):
 
 
 def test_a_seed_fixes_the_result_on_any_number_of_cores(small, monkeypatch):
-    monkeypatch.setattr("bayeslie.inference.sampling._THREADED_ROWS", 0)
+    monkeypatch.setattr("bayeslie.inference.mcmc.sampling._THREADED_ROWS", 0)
     one, two, other = (
         bl.sample(small[0], "HKY", tree=small[1], random_seed=seed, cores=cores)["posterior"].dataset
         for seed, cores in [(1, 1), (1, 2), (2, 1)]
@@ -96,7 +96,7 @@ def test_a_short_run_says_that_it_has_not_converged(small):
 
 
 def test_a_run_goes_on_until_it_has_converged(small, monkeypatch):
-    monkeypatch.setattr("bayeslie.inference.convergence.SMALLEST_ESS", 7000)
+    monkeypatch.setattr("bayeslie.inference.mcmc.convergence.SMALLEST_ESS", 7000)
     result = bl.sample(small[0], "JC", tree=small[1], random_seed=1)
     assert result.attrs["converged"]
     assert result["posterior"].sizes["draw"] > 1000

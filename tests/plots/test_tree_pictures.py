@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bayeslie as bl
-from bayeslie.output.export import tree_of
+from bayeslie.results.export import tree_of
 
 TREE = bl.read_tree("((a:1,b:2):0.5,(c:1,(d:1,e:3):0.25):2);")
 

@@ -18,7 +18,7 @@ from Bio import Phylo
 
 import bayeslie as bl
 from bayeslie.cli import main
-from bayeslie.inference.laplace import Whitened
+from bayeslie.inference.mcmc.laplace import Whitened
 
 NAMES = ["=1+1", "it's (a), b", "<b>é</b>", "under_score", "12.12"]
 STORED = Path(__file__).parent / "stored"

@@ -17,11 +17,11 @@ import bayeslie as bl
 from bayeslie.comparison.criteria import score, units_of
 from bayeslie.comparison.refit import refit_sites_over_trees
 from bayeslie.data.clades import assemble, clades_of, topologies
-from bayeslie.families.posing import recover
-from bayeslie.families.study import Study
 from bayeslie.inference.trees.chain import TreeChain
-from bayeslie.inference.trees.sampling import pose_roaming
-from bayeslie.inference.trees.walker import Walker
+from bayeslie.inference.trees.sampling import build_over_trees
+from bayeslie.inference.trees.spr import SprProposal
+from bayeslie.likelihood.inputs import Inputs
+from bayeslie.results.recover import recover
 
 SHORT = {"branch_length": bl.Prior("Exponential", lam=5)}
 WEAK = {
@@ -39,12 +39,12 @@ def every_tree(taxa, rooted):
     return [bl.Tree(taxa, parent, np.full(len(parent), 0.1), rooted=rooted) for parent in parents]
 
 
-def assert_shares(result, trees, expected, slack=0.0):
+def assert_shares(result, trees, expected, constraint_weight=0.0):
     for tree, share in zip(trees, expected, strict=True):
         present = (result["trees"]["parent"].values == tree.parent).all(axis=-1).astype(float)
         size = min(az.ess(present, method="mean"), present.size) if present.any() else present.size
         assert present.mean() == pytest.approx(
-            share, abs=4 * np.sqrt(share * (1 - share) / size) + slack * share
+            share, abs=4 * np.sqrt(share * (1 - share) / size) + constraint_weight * share
         )
 
 
@@ -68,17 +68,17 @@ def test_moves_keep_track_of_the_likelihood_that_pruning_gives(seed, n_taxa, mod
     generator = np.random.default_rng(seed)
     alignment = twin.random_alignment(generator, twin.random_tree(generator, n_taxa, 0.2), 60)
     alignment = alignment.variable_sites() if model == "HKY+ASC" else alignment
-    problem = pose_roaming(Study(alignment, None, None), bl.parse_model(model), None)
+    problem = build_over_trees(Inputs(alignment, None, None), bl.parse_model(model), None)
     if seed % 2:  # as in a refit
         problem = problem.without(np.minimum(problem.counts, generator.random(len(problem.counts)) < 0.2))
     named = {each.name: each.start for each in problem.parameters}
     named["multipliers"] = generator.dirichlet(np.full(12, 3), problem.sites.tree.n_edges)
-    walker = Walker(problem)
-    state = walker.of(problem.sites.tree, problem.values(named))
-    for heat in (0.05, 1, np.inf):
-        before = walker.roaming.with_parents(state.parent).log_likelihood(state.values)
-        state, gain = walker.sweep(state, heat, generator)
-        assert walker.roaming.with_parents(state.parent).log_likelihood(state.values) == pytest.approx(
+    spr = SprProposal(problem)
+    state = spr.of(problem.sites.tree, problem.values(named))
+    for inverse_temperature in (0.05, 1, np.inf):
+        before = spr.topologies.with_parents(state.parent).log_likelihood(state.values)
+        state, gain = spr.sweep(state, inverse_temperature, generator)
+        assert spr.topologies.with_parents(state.parent).log_likelihood(state.values) == pytest.approx(
             before + gain
         )
 
@@ -139,7 +139,7 @@ def test_five_taxa_match_enumeration_by_evidence(model, outgroup):
         [bl.evidence(bl.sample(WEAK, model, tree=tree, chains=1, draws=600, **options))[0] for tree in trees]
     )
     result = bl.sample_trees(WEAK, model, outgroup=outgroup, draws=1200, **options)
-    assert_shares(result, trees, np.exp(logs - logsumexp(logs)), slack=0.1)
+    assert_shares(result, trees, np.exp(logs - logsumexp(logs)), constraint_weight=0.1)
     whole = bl.evidence(result)
     assert whole.log_evidence == pytest.approx(
         logsumexp(logs, b=1 / len(logs)), abs=4 * whole.standard_error + 0.05

@@ -6,8 +6,8 @@ import pytest
 import twin
 
 import bayeslie as bl
+from bayeslie.analysis.topology_tests import resampling_tests
 from bayeslie.cli import main
-from bayeslie.comparison.topology_tests import resampling_tests
 
 IQTREE = json.loads((Path(__file__).parents[1] / "reference/iqtree_tree_tests.json").read_text())
 
@@ -89,7 +89,7 @@ def test_many_patterns_are_resampled_as_normals(monkeypatch):
     generator = np.random.default_rng(0)
     logs, counts = generator.normal(size=(3, 300)), generator.integers(1, 4, 300).astype(float)
     exact = resampling_tests(logs, counts, 5000, generator)
-    monkeypatch.setattr("bayeslie.comparison.topology_tests._MOST_PATTERNS", 0)
+    monkeypatch.setattr("bayeslie.analysis.topology_tests._MOST_PATTERNS", 0)
     for name, values in resampling_tests(logs, counts, 5000, generator).items():
         np.testing.assert_allclose(values, exact[name], atol=0.04)
 

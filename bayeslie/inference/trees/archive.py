@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayeslie.inference.trees.walker import State
+from bayeslie.inference.trees.spr import State
 
 _WHOLE_SHARE = 0.15
 

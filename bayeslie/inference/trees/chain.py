@@ -7,14 +7,14 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from bayeslie.data.clades import clades_of
-from bayeslie.families.priors import compiled_density, terms_of
-from bayeslie.families.problem import Problem
-from bayeslie.inference.hamiltonian import Hamiltonian
+from bayeslie.inference.mcmc.hamiltonian import Hamiltonian
 from bayeslie.inference.optimise import maximise
 from bayeslie.inference.trees.archive import Archive
-from bayeslie.inference.trees.climbing import peaks
 from bayeslie.inference.trees.geometry import Geometry
-from bayeslie.inference.trees.walker import State, Walker
+from bayeslie.inference.trees.local_optima import local_optima
+from bayeslie.inference.trees.spr import SprProposal, State
+from bayeslie.likelihood.priors import compiled_density, terms_of
+from bayeslie.likelihood.problem import Problem
 
 _PEAKS_PER_START = 15
 _MOST_STARTS = 14
@@ -30,7 +30,7 @@ _SCATTERING_HEAT = 0.02
 
 class TreeChain:
     def __init__(self, problem: Problem, outgroup: int, prior_only: bool, seed: tuple[int, ...]) -> None:
-        self.walker = Walker(problem, outgroup=outgroup, prior_only=prior_only)
+        self.spr = SprProposal(problem, outgroup=outgroup, prior_only=prior_only)
         self.problem, self.prior_only = problem, prior_only
         self.generator = np.random.default_rng(seed)
         self.hamiltonian, self.archive = Hamiltonian(self.generator), Archive(self._typical)
@@ -44,10 +44,10 @@ class TreeChain:
         for each in self.problem.free:
             if each.targets.max() < len(state.values):
                 values[each.targets] = state.values[each.targets]
-        values[self.at] += self.walker.unit / 2
+        values[self.at] += self.spr.unit / 2
         return state._replace(values=self.problem.interior(values))
 
-    def _explore(self, guide: Walker) -> Generator[None, None, list[tuple[State, float]]]:
+    def _explore(self, guide: SprProposal) -> Generator[None, None, list[tuple[State, float]]]:
         """The peaks that are reached from scrambled trees, highest first."""
         state = guide.of(self.problem.sites.tree, guide.problem.start)
         if self.prior_only or guide.n_taxa < 4:
@@ -56,14 +56,16 @@ class TreeChain:
         best, idle = -math.inf, 0
         for _ in range(_MOST_STARTS):
             for _ in range(4):
-                state = guide.sweep(state, _SCATTERING_HEAT, self.generator, shake=True)[0]
+                state = guide.sweep(state, _SCATTERING_HEAT, self.generator, perturb=True)[0]
             idle += 1
-            for peak, value in itertools.islice(peaks(guide, state, self.generator), _PEAKS_PER_START):
+            for optimum, value in itertools.islice(
+                local_optima(guide, state, self.generator), _PEAKS_PER_START
+            ):
                 # The root has moves of its own, so rootings of one tree are one peak.
-                key, best = frozenset(guide.tree(peak).splits), max(best, value)
+                key, best = frozenset(guide.tree(optimum).splits), max(best, value)
                 idle *= key in found or value < best - _HIGH_PEAK
                 if key not in found or value > found[key][1]:
-                    state, found[key] = peak, (peak, value)
+                    state, found[key] = optimum, (optimum, value)
                 yield
             if idle == _PATIENCE:
                 break
@@ -71,17 +73,17 @@ class TreeChain:
 
     def warm_up(self, tune: int) -> Iterator[None]:
         """A step at a time: find the peaks, archive draws from around each, and tune."""
-        walker, centre = self.walker, getattr(self.problem, "centre", None)
-        guide = walker if centre is None else Walker(centre, outgroup=walker.outgroup)
+        spr, centre = self.spr, getattr(self.problem, "centre", None)
+        guide = spr if centre is None else SprProposal(centre, outgroup=spr.outgroup)
         found = yield from self._explore(guide)
         self.state = self._lift(found[0][0])
         self.geometry = Geometry(
-            walker.roaming.with_parents(self.state.parent), self.state.values, self.prior_only
+            spr.topologies.with_parents(self.state.parent), self.state.values, self.prior_only
         )
-        walker.unit = 3 * self.geometry.unit
-        for peak, value in found[:_KEPT_PEAKS][::-1]:
+        spr.unit = 3 * self.geometry.unit
+        for optimum, value in found[:_KEPT_PEAKS][::-1]:
             if value > found[0][1] - _LOWEST_PEAK:
-                self.state = self._lift(peak)
+                self.state = self._lift(optimum)
                 self.archive.add(self.state)
                 for _ in range(_DRAWS_PER_PEAK):
                     self.advance(leaps=0)
@@ -92,14 +94,14 @@ class TreeChain:
         self.hamiltonian.tuning = False
 
     def go_on_from(self, values: np.ndarray, parent: np.ndarray, n_draws: int) -> None:
-        clades = clades_of(parent.tolist(), self.walker.n_taxa, self.walker.rooted)
+        clades = clades_of(parent.tolist(), self.spr.n_taxa, self.spr.rooted)
         self.state = State(parent, clades, values)
         # The stream that made the draws so far must not be used again.
         self.generator = self.hamiltonian.generator = self.generator.spawn(n_draws)[-1]
 
     def _typical(self, state: State) -> np.ndarray:
         target, point = (
-            self.geometry.target(self.walker.roaming.with_parents(state.parent)),
+            self.geometry.target(self.spr.topologies.with_parents(state.parent)),
             self.geometry.point(state.values),
         )
         mode = maximise(target, point, np.isin(np.arange(len(point)), self.geometry.edges).astype(float), 0.1)
@@ -107,7 +109,7 @@ class TreeChain:
 
     def _log_priors(self, state: State) -> tuple[float, float]:
         """Of the lengths: the part that the kernels know, and the rest."""
-        lengths, (power, total_power, rate) = state.values[self.at], self.walker.prior
+        lengths, (power, total_power, rate) = state.values[self.at], self.spr.prior
         known = power * np.log(lengths).sum() + total_power * math.log(lengths.sum()) - rate * lengths.sum()
         prior = self.lengths.total or self.lengths.prior
         if terms_of(prior).exact:
@@ -118,17 +120,17 @@ class TreeChain:
 
     def _move_subtrees(self) -> None:
         """A sweep in random order is reversible, so a prior that it does not know can judge it as a whole."""
-        n_batches = 1 if terms_of(self.lengths.total or self.lengths.prior).exact else self.walker.n_taxa // 2
+        n_batches = 1 if terms_of(self.lengths.total or self.lengths.prior).exact else self.spr.n_taxa // 2
         for _ in range(n_batches):
-            moved = self.walker.sweep(self.state, 1.0, self.generator, 1 / n_batches)[0]
+            moved = self.spr.sweep(self.state, 1.0, self.generator, 1 / n_batches)[0]
             if -self.generator.exponential() < self._log_priors(moved)[1] - self._log_priors(self.state)[1]:
                 self.state = moved
 
     def _judge(self, trial: State, log_ratio: float) -> None:
         """Metropolis's rule, for a state with the same shared parameters."""
         if self._judged is not self.state:
-            self._density = self.walker.value(self.state) + sum(self._log_priors(self.state))
-        density = self.walker.value(trial) + sum(self._log_priors(trial))
+            self._density = self.spr.value(self.state) + sum(self._log_priors(self.state))
+        density = self.spr.value(trial) + sum(self._log_priors(trial))
         if -self.generator.exponential() < density - self._density + log_ratio:
             self.state, self._density = trial, density
         self._judged = self.state
@@ -140,9 +142,9 @@ class TreeChain:
 
     def _move_root(self, reach: int) -> None:
         """To a point chosen evenly along those edges. The unrooted tree stays as it is."""
-        state, walker, generator = self.state, self.walker, self.generator
-        ends, everyone = self._places(state, reach).cumsum(), walker.everyone
-        edge, edges = int(ends.searchsorted(generator.random() * ends[-1])), state.values[walker.by_edge]
+        state, spr, generator = self.state, self.spr, self.generator
+        ends, everyone = self._places(state, reach).cumsum(), spr.everyone
+        edge, edges = int(ends.searchsorted(generator.random() * ends[-1])), state.values[spr.by_edge]
         chosen, share = state.clades[edge], generator.uniform(1e-9, 1)
         freed, kept = np.flatnonzero(state.parent == len(ends))
         if not state.clades[freed] & chosen:
@@ -155,29 +157,29 @@ class TreeChain:
             chosen ^ everyone,
             edges[edge, 0] * np.array([share, 1 - share]),
         )
-        trial = walker.state(clades, edges, state.values)
+        trial = spr.state(clades, edges, state.values)
         self._judge(trial, math.log(ends[-1] / self._places(trial, reach).sum()))
 
     def _leap(self, count: int) -> None:
-        walker, geometry = self.walker, self.geometry
+        spr, geometry = self.spr, self.geometry
         for _ in range(count):
-            if not (proposal := self.archive.propose(self.state, walker.n_taxa, self.generator)):
+            if not (proposal := self.archive.propose(self.state, spr.n_taxa, self.generator)):
                 continue
             clades, shifted, shifts, log_ratio = proposal
-            edges = self.state.values[walker.by_edge]
+            edges = self.state.values[spr.by_edge]
             softs = geometry.soft(edges[shifted, 0])
             edges[shifted, 0], log_jacobian = geometry.hard(softs + shifts)
-            trial = walker.state(clades, edges, self.state.values)
+            trial = spr.state(clades, edges, self.state.values)
             self._judge(trial, log_ratio + log_jacobian - geometry.hard(softs)[1])
 
     def advance(self, leaps: int = _LEAPS) -> None:
-        if self.walker.n_taxa > 3 - self.walker.rooted:
+        if self.spr.n_taxa > 3 - self.spr.rooted:
             self._move_subtrees()
             self._leap(leaps)
-        if self.walker.rooted:
-            for move in range(2 if self.walker.outgroup else _ROOT_MOVES):
-                self._move_root(0 if self.walker.outgroup else move % 3)
-        target = self.geometry.target(self.walker.roaming.with_parents(self.state.parent))
+        if self.spr.rooted:
+            for move in range(2 if self.spr.outgroup else _ROOT_MOVES):
+                self._move_root(0 if self.spr.outgroup else move % 3)
+        target = self.geometry.target(self.spr.topologies.with_parents(self.state.parent))
         point, self.value = self.hamiltonian.move(target, self.geometry.point(self.state.values))
         self.state = self.state._replace(values=self.geometry.values(point))
         if self.hamiltonian.tuning:

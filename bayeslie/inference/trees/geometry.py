@@ -10,10 +10,10 @@ import copy
 import numpy as np
 from scipy.special import expit
 
-from bayeslie.families.problem import Problem
-from bayeslie.inference.curvature import measure, times
-from bayeslie.inference.density import LogPosterior
+from bayeslie.inference.mcmc.curvature import measure, times
+from bayeslie.inference.mcmc.density import LogPosterior
 from bayeslie.inference.optimise import maximise
+from bayeslie.likelihood.problem import Problem
 
 _WIDEST = 2.0
 
@@ -32,7 +32,9 @@ class Geometry:
         density, self.at = LogPosterior(problem, values, prior_only=prior_only), lengths.targets[0]
         self.edges = density.axes[lengths.name]
         tilts = [
-            density.axes[each.name].reshape(len(self.edges), -1) for each in problem.free if each.governor
+            density.axes[each.name].reshape(len(self.edges), -1)
+            for each in problem.free
+            if each.hyperparameter
         ]
         self.tilts = np.concatenate([np.zeros(0, int), *tilts], axis=None)
         self.shared = np.setdiff1d(np.arange(density.size), np.append(self.edges, self.tilts))
@@ -54,7 +56,7 @@ class Geometry:
 
         values[self.at] = self.unit
         for each in problem.free:
-            if each.governor:
+            if each.hyperparameter:
                 values[each.targets] = each.start
         self.density = LogPosterior(problem, values, prior_only=prior_only)
 

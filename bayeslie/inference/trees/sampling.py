@@ -15,26 +15,25 @@ from bayeslie.catalogue.composite import Heterogeneous
 from bayeslie.data import AlignmentSource, Tree, TreeSource
 from bayeslie.data.clades import assemble, clades_of
 from bayeslie.errors import InputError
-from bayeslie.families.parameters import Priors, check_priors_apply
-from bayeslie.families.posing import make_problem
-from bayeslie.families.priors import terms_of
-from bayeslie.families.problem import Problem
-from bayeslie.families.roaming import Roaming
-from bayeslie.families.study import Outgroup, Study
-from bayeslie.inference.chains import Trace, largest_rectangle
-from bayeslie.inference.checkpoint import Checkpoint
-from bayeslie.inference.convergence import grown, judge
-from bayeslie.inference.results import BY_DRAW, labelled
-from bayeslie.inference.results import assemble as assemble_result
-from bayeslie.inference.sampling import announce, check_size, mark_interrupted
-from bayeslie.inference.settings import Settings, count_cores
-from bayeslie.inference.storage import PathLike
-from bayeslie.inference.studies import single_model
+from bayeslie.inference.mcmc.chains import Trace, largest_rectangle
+from bayeslie.inference.mcmc.convergence import diagnose_posterior, grown
+from bayeslie.inference.mcmc.sampling import announce, check_size, mark_interrupted
+from bayeslie.inference.runtime.checkpoint import Checkpoint
+from bayeslie.inference.runtime.settings import Settings, count_cores
+from bayeslie.inference.runtime.workers import working
 from bayeslie.inference.trees.chain import TreeChain
-from bayeslie.inference.trees.starts import begin_study, outgroup_clade, resolve
-from bayeslie.inference.trees.summaries import ARBITRARY_ROOT, Forest, consensus_tree
-from bayeslie.inference.workers import working
+from bayeslie.inference.trees.starts import outgroup_clade, resolve, starting_inputs
+from bayeslie.likelihood.build import make_problem, single_model
+from bayeslie.likelihood.inputs import Inputs, Outgroup
+from bayeslie.likelihood.parameters import Priors, check_priors_apply
+from bayeslie.likelihood.priors import terms_of
+from bayeslie.likelihood.problem import Problem
+from bayeslie.likelihood.sampled_topology import SampledTopology
 from bayeslie.progress import progress, silent
+from bayeslie.results.labelled import BY_DRAW, labelled
+from bayeslie.results.labelled import assemble as assemble_result
+from bayeslie.results.storage import PathLike
+from bayeslie.results.trees import ARBITRARY_ROOT, TreeSample, consensus_tree
 
 LARGEST_MCSE = 0.0175
 LARGEST_ASDSF = 0.02
@@ -50,7 +49,7 @@ def _nearest_to_root(tree: Tree) -> str:
     return min(zip(depths.round(9), tree.taxa, strict=False))[1]
 
 
-def pose_roaming(study: Study, model: Any, priors: Priors | None) -> Problem:
+def build_over_trees(inputs: Inputs, model: Any, priors: Priors | None) -> Problem:
     """The problem on a first binary tree.
 
     BH's prior starts from a root that its likelihood ignores. The study is given one taxon as an outgroup,
@@ -60,24 +59,24 @@ def pose_roaming(study: Study, model: Any, priors: Priors | None) -> Problem:
         raise InputError(
             "Groups of edges need a fixed tree. BH lets the process differ on every edge of any tree."
         )
-    model = model.resolved(study.alignment) if hasattr(model, "partitions") else model
+    model = model.resolved(inputs.alignment) if hasattr(model, "partitions") else model
     rooted = model.sees_root or (isinstance(model, Model) and model.substitution.joint == "general")
-    if study.alignment.n_taxa < 3:
+    if inputs.alignment.n_taxa < 3:
         raise InputError("Two taxa have one tree; use sample.")
     root = (
-        "unrooted" if not rooted else "with its root" if study.outgroup is None else "rooted on the outgroup"
+        "unrooted" if not rooted else "with its root" if inputs.outgroup is None else "rooted on the outgroup"
     )
-    if not rooted and len(study.outgroup or ()) > 1:
+    if not rooted and len(inputs.outgroup or ()) > 1:
         root += ", with the outgroup on one side"
-    if rooted and not model.sees_root and study.outgroup is None:
-        study.outgroup = [_nearest_to_root(study.sites(rooted=True).tree)]
-        study.adopt(study.tree, study.source)
-        root = f"{ARBITRARY_ROOT} {study.outgroup[0]}"
-    sites = study.sites(rooted=rooted)
+    if rooted and not model.sees_root and inputs.outgroup is None:
+        inputs.outgroup = [_nearest_to_root(inputs.sites(rooted=True).tree)]
+        inputs.adopt(inputs.tree, inputs.source)
+        root = f"{ARBITRARY_ROOT} {inputs.outgroup[0]}"
+    sites = inputs.sites(rooted=rooted)
     tree = resolve(sites.tree)
     parent, order = assemble(clades_of(tree.parent.tolist(), len(tree.taxa), rooted), len(tree.taxa))
     sites = sites.on(
-        Tree(tree.taxa, parent, tree.lengths[order], rooted=rooted), f"sampled, {root}{study.omissions}"
+        Tree(tree.taxa, parent, tree.lengths[order], rooted=rooted), f"sampled, {root}{inputs.omissions}"
     )
     # No two edges stay beside the root, so none are treated as a pair.
     vars(sites)["root_edges"] = sites.root_edges[:0]
@@ -170,19 +169,21 @@ class TreeRun:
         parents, counts = np.unique(
             flat[:, -1 - self.problem.sites.tree.n_edges : -1], axis=0, return_counts=True
         )
-        problem = Roaming(Roaming(self.problem).with_parents(parents[counts.argmax()].astype(np.int64)))
+        problem = SampledTopology(
+            SampledTopology(self.problem).with_parents(parents[counts.argmax()].astype(np.int64))
+        )
         named = problem.describe(records[..., :-1])
         by_edge = {name: named.pop(name) for name in list(named) if "edge" in named[name][0]}
         posterior = labelled(problem, named, BY_DRAW)
         statistics = labelled(problem, {"lp": ((), records[..., -1])}, BY_DRAW)
-        result = assemble_result(problem, posterior, statistics, judge(problem, posterior))
+        result = assemble_result(problem, posterior, statistics, diagnose_posterior(problem, posterior))
         result["trees"] = labelled(problem, by_edge, BY_DRAW).assign_coords(
             taxon=list(problem.sites.tree.taxa)
         )
         result.attrs |= self.attrs | {
             "tree": consensus_tree(result).with_twins(problem.sites.left_out).to_newick()
         }
-        return judge_topology(result)
+        return diagnose_topology(result)
 
 
 def sample_again(problem: Problem, result: Any, seed: int) -> xr.DataTree:
@@ -192,18 +193,18 @@ def sample_again(problem: Problem, result: Any, seed: int) -> xr.DataTree:
     return run.complete(1, silent(), lambda _: None)
 
 
-def judge_topology(result: xr.DataTree) -> xr.DataTree:
-    forest = Forest(result)
-    table = forest.table(rooted=forest.rooted)
+def diagnose_topology(result: xr.DataTree) -> xr.DataTree:
+    tree_sample = TreeSample(result)
+    table = tree_sample.table(rooted=tree_sample.rooted)
     variance, error = (table["support"] * (1 - table["support"])).sum(), (table["mcse"] ** 2).sum()
     spreads = table.loc[table["support"] > 0.1, "sd_between_runs"].dropna()
     figures = {
-        "tree_ess": float(variance / error if error else len(forest.topology)),
+        "tree_ess": float(variance / error if error else len(tree_sample.topology)),
         "asdsf": float(spreads.mean()) if len(spreads) else 0.0,
         "split_mcse": float(table["mcse"].max()) if len(table) else 0.0,
     }
     tests = {
-        "one run cannot show that runs agree": forest.shape[0] > 1,
+        "one run cannot show that runs agree": tree_sample.shape[0] > 1,
         f"the tree ESS is under {SMALLEST_TREE_ESS}": figures["tree_ess"] >= SMALLEST_TREE_ESS,
         f"the runs' ASDSF is over {LARGEST_ASDSF}": figures["asdsf"] <= LARGEST_ASDSF,
         f"a split's error is over {LARGEST_MCSE}": figures["split_mcse"] <= LARGEST_MCSE,
@@ -253,11 +254,11 @@ def sample_trees(
     settings, cores = Settings(draws, tune, chains, first_draws=_FIRST_DRAWS), count_cores(cores)
     model = single_model(model, root_frequencies, partitions)
     with working(), progress(0, "trees", "draws", progressbar) as bar:
-        study = begin_study(alignment, start, outgroup)
-        problem = pose_roaming(study, model, priors)
+        inputs = starting_inputs(alignment, start, outgroup)
+        problem = build_over_trees(inputs, model, priors)
         check_size(problem, settings)
-        options = outgroup_clade(study), prior_only
-        store = Checkpoint(checkpoint, Roaming(problem), settings, random_seed, *options)
+        options = outgroup_clade(inputs), prior_only
+        store = Checkpoint(checkpoint, SampledTopology(problem), settings, random_seed, *options)
         run = TreeRun(problem, settings, store.seed, *options)
         store.restore(run)
         try:

@@ -14,18 +14,17 @@ from bayeslie.catalogue.composite import Heterogeneous
 from bayeslie.data import AlignmentSource, Tree, TreeSource
 from bayeslie.data.clades import assemble, clades_of, interchanges, topologies
 from bayeslie.errors import InputError, check_count
-from bayeslie.families.posing import pose_all
-from bayeslie.families.problem import Problem
-from bayeslie.families.study import Outgroup, Study
-from bayeslie.inference.fit import Fit
-from bayeslie.inference.ml import fit, quick_fit, warn_if_unconverged
-from bayeslie.inference.studies import single_model
-from bayeslie.inference.trees.climbing import ascend, fit_lengths, peaks
-from bayeslie.inference.trees.starts import begin_study, outgroup_clade, resolve
-from bayeslie.inference.trees.walker import State, Walker, message_bytes
-from bayeslie.inference.workers import Workers, working
+from bayeslie.inference.ml.maximum import fit, quick_fit, warn_if_unconverged
+from bayeslie.inference.runtime.workers import Workers, working
+from bayeslie.inference.trees.local_optima import ascend, fit_lengths, local_optima
+from bayeslie.inference.trees.spr import SprProposal, State, partial_bytes
+from bayeslie.inference.trees.starts import outgroup_clade, resolve, starting_inputs
+from bayeslie.likelihood.build import build_problems, single_model
+from bayeslie.likelihood.inputs import Inputs, Outgroup
+from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import LIMITS, check_limit
 from bayeslie.progress import progress, silent
+from bayeslie.results.fit import Fit
 from bayeslie.seeds import choose_seed
 
 _PATIENCE = 50  # peaks in a row that are no higher, after which a thorough search ends
@@ -57,22 +56,22 @@ def guide_of(model: Any) -> Any:
     return model
 
 
-def start_walk(study: Study, model: Any) -> tuple[Walker, State]:
-    problem = _problem(study, model, resolve(study.tree))
-    walker = Walker(problem, outgroup=outgroup_clade(study))
-    return walker, walker.of(problem.sites.tree, problem.start)
+def start_walk(inputs: Inputs, model: Any) -> tuple[SprProposal, State]:
+    problem = _problem(inputs, model, resolve(inputs.tree))
+    spr = SprProposal(problem, outgroup=outgroup_clade(inputs))
+    return spr, spr.of(problem.sites.tree, problem.start)
 
 
-def _polish(walker: Walker, state: State, generator: np.random.Generator) -> tuple[State, float]:
+def _polish(spr: SprProposal, state: State, generator: np.random.Generator) -> tuple[State, float]:
     """A move is scored with most lengths held, so those that nearly gained are tried with all refitted."""
     while True:
-        state, value = ascend(walker, state, generator)
+        state, value = ascend(spr, state, generator)
         trials: dict[bytes, State] = {}
         for _ in range(2):
-            if not walker.sweep(state, np.inf, generator)[1]:
-                trials |= {each.parent.tobytes(): each for each in walker.near_misses(state, _NEAR)}
+            if not spr.sweep(state, np.inf, generator)[1]:
+                trials |= {each.parent.tobytes(): each for each in spr.near_misses(state, _NEAR)}
         best = max(
-            (fit_lengths(walker, each) for each in trials.values()),
+            (fit_lengths(spr, each) for each in trials.values()),
             key=lambda each: each[1],
             default=(state, value),
         )
@@ -81,15 +80,15 @@ def _polish(walker: Walker, state: State, generator: np.random.Generator) -> tup
         state = best[0]
 
 
-def climb_trees(study: Study, model: Any, patience: int, seed: Any, bar: Any = None) -> list[Tree]:
+def search_local_optima(inputs: Inputs, model: Any, patience: int, seed: Any, bar: Any = None) -> list[Tree]:
     """The best peaks that were seen, highest first."""
-    if study.alignment.n_taxa < 4:
-        return [study.tree]
-    generator, (walker, state) = np.random.default_rng(seed), start_walk(study, model)
+    if inputs.alignment.n_taxa < 4:
+        return [inputs.tree]
+    generator, (spr, state) = np.random.default_rng(seed), start_walk(inputs, model)
     found: dict[bytes, tuple[State, float]] = {}
     best, idle = -np.inf, 0
-    for peak, value in peaks(walker, state, generator):
-        found[peak.parent.tobytes()] = peak, value
+    for optimum, value in local_optima(spr, state, generator):
+        found[optimum.parent.tobytes()] = optimum, value
         best, idle = max(best, value), 0 if value > best + 0.1 else idle + 1
         if bar is not None:
             bar.update()
@@ -98,64 +97,64 @@ def climb_trees(study: Study, model: Any, patience: int, seed: Any, bar: Any = N
     ranked = sorted(found.values(), key=lambda each: -each[1])[:_KEPT_TREES]
     if patience > _QUICK_PATIENCE:
         ranked[:3] = sorted(
-            (_polish(walker, peak, generator) for peak, _ in ranked[:3]), key=lambda each: -each[1]
+            (_polish(spr, optimum, generator) for optimum, _ in ranked[:3]), key=lambda each: -each[1]
         )
-    return [walker.tree(peak) for peak, _ in ranked]
+    return [spr.tree(optimum) for optimum, _ in ranked]
 
 
-def estimate_tree(study: Study) -> tuple[Tree, str]:
+def estimate_tree(inputs: Inputs) -> tuple[Tree, str]:
     """A quick search under GTR+G4, the same on every run; and its name."""
-    alignment, own, source = study.alignment, study, "maximum likelihood under GTR+G4"
+    alignment, own, source = inputs.alignment, inputs, "maximum likelihood under GTR+G4"
     if not 4 <= alignment.n_taxa <= LIMITS["taxa in a search of trees"]:
-        return study.tree, study.source
+        return inputs.tree, inputs.source
     has_data = np.flatnonzero(alignment.states.min(axis=0) < 15)
     size = (
         _DEFAULT_BYTES
         * alignment.n_patterns
-        // message_bytes(pose_all(study, [parse_model("JC+G4")], None)[0])
+        // partial_bytes(build_problems(inputs, [parse_model("JC+G4")], None)[0])
     )
     if alignment.n_patterns > size:
-        own = study.of(
+        own = inputs.of(
             alignment.take_sites(np.sort(np.random.default_rng(0).choice(has_data, size, replace=False)))
         )
         source += f" on {size} of the sites"
-    tree = climb_trees(own, parse_model("GTR+G4"), _QUICK_PATIENCE * (alignment.n_taxa <= 200), 0)[0]
+    tree = search_local_optima(own, parse_model("GTR+G4"), _QUICK_PATIENCE * (alignment.n_taxa <= 200), 0)[0]
     return tree.unrooted(), source
 
 
-def _problem(study: Study, model: Any, tree: Tree) -> Problem:
-    return pose_all(study.on(tree, "searched"), [model], None)[0]
+def _problem(inputs: Inputs, model: Any, tree: Tree) -> Problem:
+    return build_problems(inputs.on(tree, "searched"), [model], None)[0]
 
 
-def _scores(study: Study, model: Any, trees: list[Tree]) -> list[float]:
+def _scores(inputs: Inputs, model: Any, trees: list[Tree]) -> list[float]:
     """Minus infinity for a tree that lacks the outgroup, or a clade that the model names."""
     scores = [-np.inf] * len(trees)
     for index, tree in enumerate(trees):
         with contextlib.suppress(InputError):
-            scores[index] = quick_fit(_problem(study, model, tree))
+            scores[index] = quick_fit(_problem(inputs, model, tree))
     return scores
 
 
-def _from_clades(study: Study, clades: list[int], lengths: Any, rooted: bool) -> Tree:
-    parent, order = assemble(clades, study.alignment.n_taxa)
-    return Tree(study.alignment.taxa, parent, np.broadcast_to(lengths, len(clades))[order], rooted=rooted)
+def _from_clades(inputs: Inputs, clades: list[int], lengths: Any, rooted: bool) -> Tree:
+    parent, order = assemble(clades, inputs.alignment.n_taxa)
+    return Tree(inputs.alignment.taxa, parent, np.broadcast_to(lengths, len(clades))[order], rooted=rooted)
 
 
-def _neighbours(study: Study, tree: Tree, rooted: bool) -> Iterator[Tree]:
+def _neighbours(inputs: Inputs, tree: Tree, rooted: bool) -> Iterator[Tree]:
     tree = tree if rooted else tree.unrooted()
     n_taxa = len(tree.taxa)
-    tree = _from_clades(study, clades_of(tree.parent.tolist(), n_taxa, rooted), tree.lengths, rooted)
+    tree = _from_clades(inputs, clades_of(tree.parent.tolist(), n_taxa, rooted), tree.lengths, rooted)
     for clades in interchanges(tree.parent.tolist(), clades_of(tree.parent.tolist(), n_taxa, rooted), n_taxa):
-        yield _from_clades(study, clades, tree.lengths, rooted)
+        yield _from_clades(inputs, clades, tree.lengths, rooted)
     yield from map(tree.rooted_on, tree.clades if rooted else ())
 
 
 class Ranking:
     """Trees by their likelihood under the model itself."""
 
-    def __init__(self, study: Study, model: Any, workers: Workers, bar: Any) -> None:
-        self.study, self.model, self.workers, self.bar = study, model, workers, bar
-        self.rooted = model.sees_root and study.outgroup is None
+    def __init__(self, inputs: Inputs, model: Any, workers: Workers, bar: Any) -> None:
+        self.inputs, self.model, self.workers, self.bar = inputs, model, workers, bar
+        self.rooted = model.sees_root and inputs.outgroup is None
         self.seen: dict[frozenset[int], tuple[Tree, float]] = {}
 
     def add(self, trees: Iterable[Tree]) -> None:
@@ -168,7 +167,7 @@ class Ranking:
         }
         new = [key for key in keyed if key not in self.seen]
         tasks = [
-            (self.study, self.model, [keyed[key] for key in batch]) for batch in itertools.batched(new, 25)
+            (self.inputs, self.model, [keyed[key] for key in batch]) for batch in itertools.batched(new, 25)
         ]
         scores = itertools.chain(*self.workers.map(_scores, tasks, self.bar))
         self.seen |= {key: (keyed[key], score) for key, score in zip(new, scores, strict=True)}
@@ -182,36 +181,36 @@ class Ranking:
 
 
 def _search(
-    study: Study, model: Any, exhaustive: bool, patience: int, seed: Any, workers: Workers, bar: Any
+    inputs: Inputs, model: Any, exhaustive: bool, patience: int, seed: Any, workers: Workers, bar: Any
 ) -> list[Tree]:
-    ranking = Ranking(study, model, workers, bar)
-    if exhaustive and study.alignment.n_taxa > 2:
-        each = topologies(study.alignment.n_taxa, ranking.rooted)
-        ranking.add(_from_clades(study, clades, np.nan, ranking.rooted) for clades in each)
+    ranking = Ranking(inputs, model, workers, bar)
+    if exhaustive and inputs.alignment.n_taxa > 2:
+        each = topologies(inputs.alignment.n_taxa, ranking.rooted)
+        ranking.add(_from_clades(inputs, clades, np.nan, ranking.rooted) for clades in each)
         return ranking.best(_KEPT_TREES)
     guide = guide_of(model)
-    trees = climb_trees(study, guide, patience, seed, bar)
+    trees = search_local_optima(inputs, guide, patience, seed, bar)
     if guide is model and not ranking.rooted:
         return trees
     ranking.add(trees)
     leader = None
     while (best := ranking.best(1)) and best[0] is not leader:
         leader = best[0]
-        if study.alignment.n_taxa > 2:
-            ranking.add(_neighbours(study, leader, ranking.rooted))
+        if inputs.alignment.n_taxa > 2:
+            ranking.add(_neighbours(inputs, leader, ranking.rooted))
     return ranking.best(_KEPT_TREES)
 
 
-def _replicate(study: Study, model: Any, seed: tuple[int, ...]) -> set[int]:
+def _replicate(inputs: Inputs, model: Any, seed: tuple[int, ...]) -> set[int]:
     """The splits of the tree of resampled sites. Each part of a partitioned model is resampled on its own."""
-    generator, problem = np.random.default_rng(seed), pose_all(study, [model], None)[0]
-    sites = np.arange(study.alignment.n_sites)
+    generator, problem = np.random.default_rng(seed), build_problems(inputs, [model], None)[0]
+    sites = np.arange(inputs.alignment.n_sites)
     for part, _, columns in problem.pieces(problem.start):
         with_data = sites[columns][part.counts[part.site_pattern] > 0]
         sites[with_data] = generator.choice(with_data, len(with_data))
     # From the data's own tree, a search would find it again too often.
-    resampled = study.alignment.take_sites(sites)
-    fresh = begin_study(resampled, None, study.outgroup)
+    resampled = inputs.alignment.take_sites(sites)
+    fresh = starting_inputs(resampled, None, inputs.outgroup)
     trees = _search(fresh, model, False, _QUICK_PATIENCE, seed, Workers(1), silent())
     best = fit(_problem(fresh, model, trees[0])).tree if trees else None
     # An edge of no length is a tie, and no evidence for its split.
@@ -249,29 +248,29 @@ def search_tree(
     model, workers = single_model(model, root_frequencies, partitions), Workers(cores, client)
     seed, n_replicates = choose_seed(random_seed), check_count("bootstrap", bootstrap, least=0)
     with working():
-        study = begin_study(alignment, start, outgroup)
-        model = model.resolved(study.alignment) if hasattr(model, "partitions") else model
+        inputs = starting_inputs(alignment, start, outgroup)
+        model = model.resolved(inputs.alignment) if hasattr(model, "partitions") else model
         if isinstance(model, Heterogeneous) and model.groups == "marks":
             raise InputError("Marks belong to one tree. Name each group's clade by its taxa instead.")
-        pose_all(study, [model], None)  # refuses here what would be refused on every tree
+        build_problems(inputs, [model], None)  # refuses here what would be refused on every tree
         if exhaustive:
-            check_limit("taxa in an exhaustive search", study.alignment.n_taxa)
+            check_limit("taxa in an exhaustive search", inputs.alignment.n_taxa)
         with progress(0, "search", "steps", progressbar) as bar:
-            trees = _search(study, model, exhaustive, _PATIENCE, seed, workers, bar)
+            trees = _search(inputs, model, exhaustive, _PATIENCE, seed, workers, bar)
         fits = []
         for tree in trees:
             with contextlib.suppress(InputError):
-                fits.append(fit(_problem(study, model, tree)))
+                fits.append(fit(_problem(inputs, model, tree)))
         if not fits:
             raise InputError("None of the best trees has the edges that the model names.")
         fits.sort(key=lambda each: -each.log_likelihood)
         best, support = warn_if_unconverged(fits[0]), None
         if n_replicates:
             with progress(n_replicates, "bootstrap", "trees", progressbar) as bar:
-                tasks = [(study, model, (seed, number)) for number in range(n_replicates)]
+                tasks = [(inputs, model, (seed, number)) for number in range(n_replicates)]
                 counts = Counter(itertools.chain(*workers.map(_replicate, tasks, bar)))
             # Taxa with no data come last in the tree as shown, and take no part in a split.
-            n_taxa = study.alignment.n_taxa
+            n_taxa = inputs.alignment.n_taxa
             splits = [split & (1 << n_taxa) - 1 for split in best.tree.splits]
             support = np.array(
                 [

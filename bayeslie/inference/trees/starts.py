@@ -5,7 +5,7 @@ import numpy as np
 from bayeslie.data import AlignmentSource, Tree, TreeSource
 from bayeslie.data.clades import assemble, clades_of
 from bayeslie.errors import InputError
-from bayeslie.families.study import Outgroup, Study
+from bayeslie.likelihood.inputs import Inputs, Outgroup
 
 
 def resolve(tree: Tree) -> Tree:
@@ -20,21 +20,21 @@ def resolve(tree: Tree) -> Tree:
     return Tree(tree.taxa, parent, np.array(lengths)[order], rooted=tree.rooted)
 
 
-def outgroup_clade(study: Study) -> int:
+def outgroup_clade(inputs: Inputs) -> int:
     """Zero if there is none."""
-    names = set(study.outgroup or ())
-    return sum(1 << tip for tip, name in enumerate(study.alignment.taxa) if name in names)
+    names = set(inputs.outgroup or ())
+    return sum(1 << tip for tip, name in enumerate(inputs.alignment.taxa) if name in names)
 
 
-def begin_study(alignment: AlignmentSource, start: TreeSource | None, outgroup: Outgroup) -> Study:
+def starting_inputs(alignment: AlignmentSource, start: TreeSource | None, outgroup: Outgroup) -> Inputs:
     """On a tree with lengths and with the outgroup on one side, whether or not the start has either."""
-    study = Study(alignment, start, None)
-    study.outgroup, tree = study.checked_outgroup(outgroup), study.tree
+    inputs = Inputs(alignment, start, None)
+    inputs.outgroup, tree = inputs.checked_outgroup(outgroup), inputs.tree
     if np.isnan(tree.lengths).any():
-        tree = study.sites(rooted=True).tree
-        tree = tree.with_lengths(study.sites(rooted=True).sketch.lengths)
-    if study.outgroup is not None:
-        clade, n_taxa = outgroup_clade(study), len(tree.taxa)
+        tree = inputs.sites(rooted=True).tree
+        tree = tree.with_lengths(inputs.sites(rooted=True).sketch.lengths)
+    if inputs.outgroup is not None:
+        clade, n_taxa = outgroup_clade(inputs), len(tree.taxa)
         if not 0 < clade.bit_count() < n_taxa:
             raise InputError("An outgroup must hold at least one taxon, and not all of them.")
         sides = clade, clade ^ (1 << n_taxa) - 1
@@ -43,4 +43,4 @@ def begin_study(alignment: AlignmentSource, start: TreeSource | None, outgroup: 
             lengths |= {own & side: length for side in sides if own & side and own & side not in lengths}
         parent, order = assemble(list(lengths), n_taxa)
         tree = Tree(tree.taxa, parent, np.array(list(lengths.values()))[order], rooted=True)
-    return study.on(tree, study.source)
+    return inputs.on(tree, inputs.source)

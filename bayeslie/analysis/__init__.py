@@ -1,0 +1,1 @@
+"""Tests, rooting, adequacy and ancestors."""

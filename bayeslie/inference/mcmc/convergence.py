@@ -1,0 +1,104 @@
+"""The verdict on a set of chains."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from bayeslie.inference.runtime.settings import Settings
+from bayeslie.likelihood.problem import Problem
+from bayeslie.limits import LIMITS
+
+_GROWTH = 1.5
+_MOST_GROWTH = 8
+LARGEST_RHAT = 1.01
+SMALLEST_ESS = 400
+MOST_DIVERGENT = 0.002
+
+
+class Convergence(NamedTuple):
+    """The worst rank-normalised split R-hat and bulk ESS of any parameter, and the divergent draws."""
+
+    rhat: float
+    ess: float
+    divergences: int
+    n_draws: int
+
+    @property
+    def unmixed(self) -> bool:
+        return not (self.rhat < LARGEST_RHAT and self.ess >= SMALLEST_ESS)
+
+    @property
+    def diverged(self) -> bool:
+        return self.divergences > MOST_DIVERGENT * self.n_draws
+
+    @property
+    def faults(self) -> list[str]:
+        tests = {
+            f"R-hat is not under {LARGEST_RHAT}": self.rhat < LARGEST_RHAT,
+            f"ESS is under {SMALLEST_ESS}": self.ess >= SMALLEST_ESS,
+            f"over {MOST_DIVERGENT:.1%} of draws diverged": not self.diverged,
+        }
+        return [fault for fault, passed in tests.items() if not passed]
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        figures = {"rhat": self.rhat, "ess": self.ess, "divergences": self.divergences}
+        return {"converged": int(not self.faults), "verdict": str(self), **figures}
+
+    def __str__(self) -> str:
+        figures = (
+            f"largest R-hat {self.rhat:.3f}, smallest ESS {self.ess:.0f}, {self.divergences} divergences"
+        )
+        if not self.faults:
+            return f"Converged: {figures}."
+        remedy = "Raise target_accept" if self.diverged else "Raise draws"
+        return f"NOT converged, as {' and '.join(self.faults)}: {figures}. {remedy}."
+
+
+def result_size(draws: int, settings: Settings, n_values: int) -> int:
+    """About how many numbers a run holds at its peak."""
+    return 4 * draws * settings.chains * n_values
+
+
+def grown(draws: int, settings: Settings, n_values: int) -> int | None:
+    """The length to which to extend chains that have not converged, if they may be."""
+    more = 50 * math.ceil(draws * _GROWTH / 50)
+    has_room = result_size(more, settings, n_values) <= LIMITS["numbers in one result"]
+    return (
+        more if settings.draws is None and draws < _MOST_GROWTH * settings.first_draws and has_room else None
+    )
+
+
+def diagnose_posterior(
+    problem: Problem, posterior: xr.Dataset, diverging: np.ndarray | None = None
+) -> Convergence:
+    """The verdict on the free parameters and the lengths, as far as they keep their meaning between draws."""
+    jumps = "shift" in posterior
+    names = [each.name for each in problem.free if not (jumps and each.dims[:1] == ("edge",))]
+    watched = posterior[list({*names, "tree_length", "branch_length"} & set(posterior))]
+    if jumps:
+        # A rare event has no useful R-hat, and it matters little.
+        common = np.abs(posterior["shift"].values.mean(axis=(0, 1)) - 0.5) < 0.45
+        watched["shift"] = posterior["shift"].isel(edge=common).rename(edge="common")
+    return diagnose(
+        watched, np.zeros(posterior["tree_length"].shape, bool) if diverging is None else diverging
+    )
+
+
+def diagnose(posterior: xr.Dataset, diverging: np.ndarray) -> Convergence:
+    draws = np.concatenate(
+        [array.values.reshape(*diverging.shape, -1) for array in posterior.values() if array.size], axis=-1
+    )
+    draws = np.moveaxis(draws, -1, 0)
+    # A constant has no R-hat. A single chain is judged by its halves.
+    draws = draws[np.ptp(draws, axis=(1, 2)) > 1e-12 * np.abs(draws).max(axis=(1, 2))]
+    if len(diverging) == 1 and len(draws):
+        draws = draws[..., : draws.shape[-1] // 2 * 2].reshape(len(draws), 2, -1)
+    if not len(draws) or draws.shape[-1] < 4:
+        return Convergence(np.nan, 0.0, int(diverging.sum()), diverging.size)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        rhat, ess = array_stats.rhat(draws), array_stats.ess(draws)
+    return Convergence(float(rhat.max()), float(ess.min()), int(diverging.sum()), diverging.size)

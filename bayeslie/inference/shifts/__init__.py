@@ -1,0 +1,1 @@
+"""Where on the tree the process changes."""

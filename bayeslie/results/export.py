@@ -1,0 +1,199 @@
+"""Results in the formats that other programs read."""
+
+import csv
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayeslie.data import Tree, read_tree, trees_to_nexus
+from bayeslie.errors import InputError
+from bayeslie.results.fit import Fit
+from bayeslie.results.storage import PathLike, write_text
+from bayeslie.results.trees import edge_support, posterior_trees, split_support
+
+_ENDS = (0.025, 0.975)
+
+
+def columns(dataset: Any, leading: tuple[str, ...] = ()) -> pd.DataFrame:
+    """A column for each element of each variable, named as ArviZ names it."""
+    named = {}
+    for name, array in dataset.data_vars.items():
+        own = [dim for dim in array.dims if dim not in leading]
+        flat = array.transpose(*leading, *own).values.reshape(
+            -1, int(np.prod([array.sizes[dim] for dim in own]))
+        )
+        labels = pd.MultiIndex.from_product([array[dim].values for dim in own]) if own else [()]
+        for label, column in zip(labels, flat.T, strict=True):
+            named[f"{name}[{', '.join(map(str, label))}]" if own else name] = column
+    return pd.DataFrame(named)
+
+
+def table_of(result: Any) -> pd.DataFrame:
+    """The rows that stand for a result: its own table, a fit's estimates, or a posterior's summary."""
+    if isinstance(result, Fit):
+        scores = {
+            name: getattr(result, name) for name in ("log_likelihood", "n_parameters", "aic", "aicc", "bic")
+        }
+        estimates = columns(result.parameters).iloc[0].to_dict()
+        return (
+            pd.Series(scores | {"converged": result.converged} | estimates, dtype=float)
+            .rename_axis("parameter")
+            .to_frame("estimate")
+        )
+    if isinstance(result, xr.Dataset) and "state" in result:
+        return (
+            result[["site_rate", "site_rate_lower", "site_rate_upper", "invariable"]]
+            .to_dataframe()
+            .join(result["state"].idxmax("base").T.to_pandas())
+        )
+    if isinstance(result, xr.DataTree) and "summary" in result:
+        return result["summary"].to_dataset().to_dataframe()
+    if isinstance(result, xr.DataTree) and "trees" in result:
+        return split_support(result)
+    if isinstance(result, xr.DataTree):
+        from arviz_stats import summary
+
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return summary(result, ci_prob=0.95, round_to="none").rename_axis("parameter")
+    table = getattr(result, "table", result)
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"A {type(result).__name__} has no table.")
+    return table
+
+
+def _flat(result: Any) -> pd.DataFrame:
+    table = table_of(result)
+    return table.reset_index(drop=table.index.names == [None])
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def to_csv(result: Any) -> str:
+    table = _flat(result).astype(object).map(_as_text).rename(columns=_as_text)
+    return table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+
+
+def to_json(result: Any) -> str:
+    """An object with the `table` as a list of rows, and what the result says of itself."""
+    facts = dict(getattr(result, "attrs", {}))
+    if isinstance(result, Fit):
+        facts = {
+            "model": result.model,
+            "tree": result.tree.to_newick(),
+            "tree_origin": result.problem.sites.origin,
+        }
+    if hasattr(result, "notes"):
+        facts["notes"] = result.notes
+    # pandas writes NaN and infinity as null, as strict JSON needs.
+    record = json.loads(pd.Series(facts, dtype=object).to_json(double_precision=15))
+    record["table"] = json.loads(_flat(result).to_json(orient="records", double_precision=15))
+    return json.dumps(record, indent=1, ensure_ascii=False) + "\n"
+
+
+def to_trace(result: Any) -> str:
+    """Tracer's format, with the chains end to end."""
+    if not isinstance(result, xr.DataTree) or "posterior" not in result:
+        raise InputError("Only a posterior has a trace.")
+    table = columns(result["posterior"], ("chain", "draw")).rename(
+        columns=lambda name: "_".join(name.split())
+    )
+    return table.rename_axis("state").to_csv(
+        sep="\t", lineterminator="\n", quoting=csv.QUOTE_NONE, quotechar=None
+    )
+
+
+def _has_edges(result: Any) -> bool:
+    return isinstance(result, xr.DataTree) and "posterior" in result and "edge" in result["posterior"].dims
+
+
+def tree_of(result: Any) -> Tree:
+    if isinstance(result, Tree):
+        return result
+    if isinstance(tree := getattr(result, "tree", None), Tree):
+        return tree
+    if "tree" not in getattr(result, "attrs", {}):
+        raise InputError(f"This {type(result).__name__} has no tree.")
+    tree = read_tree(result.attrs["tree"])
+    # Edge labels depend on the order of the taxa, which the tips' edges come in.
+    first = (
+        [str(name) for name in result["posterior"]["edge"].values if name in tree.taxa]
+        if _has_edges(result)
+        else []
+    )
+    return tree.for_taxa(dict.fromkeys([*first, *tree.taxa]))
+
+
+def by_edge(tree: Tree, by_label: Mapping[str, Any]) -> list[Any]:
+    """Values by a result's edge labels, in the order of its tree as shown."""
+    values = [None] * tree.n_edges
+    own = {label: edge for edge, label in enumerate(tree.edge_labels)}
+    for label, value in by_label.items():
+        edge = own[label] if label in own else tree.edge_of(str(label))
+        # A taxon with no data hangs at no distance from another, whose own edge is then the one above.
+        may_have_twin = edge < len(tree.taxa) and len(by_label) < tree.n_edges
+        while may_have_twin and tree.lengths[edge] == 0 and tree.parent[edge] < tree.n_edges:
+            edge = int(tree.parent[edge])
+        values[edge] = value
+    return values
+
+
+def own_support(result: Any, tree: Tree) -> Any:
+    if isinstance(result, xr.DataTree) and "trees" in result:
+        return edge_support(result, tree)
+    return getattr(result, "support_by_edge", None)
+
+
+def to_newick(result: Any) -> str:
+    tree = tree_of(result)
+    return tree.to_newick(own_support(result, tree)) + "\n"
+
+
+def to_nexus(result: Any) -> str:
+    """Edges carry what is known of them: support, a length's 95% interval, the chance of a shift."""
+    tree, annotations = tree_of(result), {}
+    if (support := own_support(result, tree)) is not None:
+        annotations["support"] = support
+    if _has_edges(result):
+        posterior = result["posterior"]
+        ends = np.quantile(posterior["branch_length"].values, _ENDS, axis=(0, 1)).T.tolist()
+        annotations["length_95%_interval"] = by_edge(
+            tree, dict(zip(posterior["edge"].values, ends, strict=True))
+        )
+        if "shift" in posterior:
+            annotations["shift"] = by_edge(
+                tree, posterior["shift"].mean(("chain", "draw")).to_series().to_dict()
+            )
+    return tree.to_nexus(annotations)
+
+
+def to_trees(result: Any) -> str:
+    return trees_to_nexus(posterior_trees(result))
+
+
+FORMATS: dict[str, Callable[[Any], str]] = {
+    ".csv": to_csv,
+    ".json": to_json,
+    ".log": to_trace,
+    ".nwk": to_newick,
+    ".nex": to_nexus,
+    ".trees": to_trees,
+}
+
+
+def export(result: Any, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a result in the format that the suffix names.
+
+    .csv and .json hold its table, .log a posterior's draws for Tracer, .nwk its tree, .nex its tree
+    with annotations for FigTree, and .trees every tree of `sample_trees`.
+    """
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise InputError(f"{path} must end in one of {', '.join(FORMATS)}; for .nc, use save.")
+    write_text(FORMATS[suffix](result), path, overwrite=overwrite)

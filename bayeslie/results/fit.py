@@ -1,0 +1,120 @@
+"""The result of maximum likelihood."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslie.data import Alignment, Tree
+from bayeslie.display import card, facts, numbers, tree_picture
+from bayeslie.errors import check_count
+from bayeslie.likelihood.problem import Problem
+from bayeslie.seeds import make_generator
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def criteria(log_likelihood: float, n_parameters: int, n_sites: int) -> dict[str, float]:
+    aic, spare = 2 * n_parameters - 2 * log_likelihood, n_sites - n_parameters - 1
+    return {
+        "aic": aic,
+        "aicc": aic + 2 * n_parameters * (n_parameters + 1) / spare if spare > 0 else math.inf,
+        "bic": n_parameters * math.log(n_sites) - 2 * log_likelihood,
+    }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A maximum-likelihood fit. Sites with any data are the sample size of AICc and BIC."""
+
+    problem: Problem
+    values: np.ndarray
+    log_likelihood: float
+    converged: bool
+    trace: tuple[float, ...] = ()  # of EM: the log-likelihood after each accelerated step
+
+    @property
+    def model(self) -> str:
+        return self.problem.model.name
+
+    @property
+    def n_parameters(self) -> int:
+        return self.problem.n_parameters
+
+    @cached_property
+    def _criteria(self) -> dict[str, float]:
+        return criteria(self.log_likelihood, self.n_parameters, self.problem.sites.alignment.n_observed_sites)
+
+    @property
+    def aic(self) -> float:
+        return self._criteria["aic"]
+
+    @property
+    def aicc(self) -> float:
+        return self._criteria["aicc"]
+
+    @property
+    def bic(self) -> float:
+        return self._criteria["bic"]
+
+    @cached_property
+    def tree(self) -> Tree:
+        """The tree that the fit rests on, with the fitted branch lengths."""
+        return self.problem.sites.shown(self.problem.describe(self.values)["branch_length"][1])
+
+    @cached_property
+    def parameters(self) -> "xr.Dataset":
+        """The estimates, labelled as a posterior's are."""
+        from bayeslie.results.labelled import labelled
+
+        return labelled(self.problem, self.problem.describe(self.values))
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The labels of the edges in each group of a heterogeneous model."""
+        groups: dict[str, list[str]] = {}
+        for name, label in zip(
+            getattr(self.problem.model, "assignment", ()), self.problem.sites.tree.edge_labels, strict=False
+        ):
+            groups.setdefault(name, []).append(label)
+        return groups
+
+    def simulate(self, n_sites: int | None = None, *, random_seed: Any = None) -> Alignment:
+        """An alignment drawn from the fitted model. By default it has the data's length and gaps."""
+        generator = make_generator(random_seed)
+        if n_sites is None:
+            return self.problem.replicate(self.values, generator)
+        states = self.problem.draw(self.values, check_count("n_sites", n_sites), generator)
+        return Alignment(self.problem.sites.tree.taxa, states)
+
+    def _repr_html_(self) -> str:
+        title, scores = repr(self).split("\n")[:2]
+        estimates = {
+            str(name): numbers(each.values, [each[dim].values for dim in each.dims])
+            for name, each in self.parameters.items()
+            if not {"edge", "node"} & {*each.dims}
+        }
+        notes = [f"tree: {self.problem.sites.origin}"]
+        if "group" in self.parameters.dims:
+            notes += [f"{name}: {' '.join(edges)}" for name, edges in self.groups.items()]
+        return card(title, facts({"fit": scores} | estimates), tree_picture(self.tree), notes=notes)
+
+    def __repr__(self) -> str:
+        n_empty = len(self.problem.sites.alignment.empty_sites)
+        note = f"{n_empty} sites have no data\n" if n_empty else ""
+        estimates = (
+            f"{name}: {np.array2string(array, precision=4, suppress_small=True, prefix=f'{name}: ')}\n"
+            for name, (dims, array) in self.problem.describe(self.values).items()
+            if not {"edge", "node"} & {*dims}
+        )
+        if getattr(self.problem, "dim", "") == "group":
+            note += "".join(f"{name}: {' '.join(edges)}\n" for name, edges in self.groups.items())
+        return (
+            f"{self.model} by maximum likelihood{'' if self.converged else ' (NOT CONVERGED)'}\n"
+            f"log-likelihood {self.log_likelihood:.3f} with {self.n_parameters} parameters; "
+            f"AIC {self.aic:.2f}, AICc {self.aicc:.2f}, BIC {self.bic:.2f}\n"
+            f"{''.join(estimates)}{note}tree: {self.problem.sites.origin}"
+        )
