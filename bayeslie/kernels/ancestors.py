@@ -17,7 +17,7 @@ def reconstruct(
     (n_taxa, n_patterns), n_edges, n_classes = patterns.shape, len(parent), len(matrices)
     n_inner, tiny = n_edges + 1 - n_taxa, broadcast(1e-300)
     states, classes = np.zeros((n_patterns, n_inner, 4)), np.empty((n_patterns, n_classes + 1))
-    below, sent = np.empty((n_classes + 1, n_edges + 1, 4)), np.empty((n_edges, 4))
+    below, across_edge = np.empty((n_classes + 1, n_edges + 1, 4)), np.empty((n_edges, 4))
     for pattern in range(n_patterns):
         for site_class in range(n_classes):
             own, first, log_scale = below[site_class + 1], 16 * n_edges * site_class, 0.0
@@ -25,13 +25,13 @@ def reconstruct(
                 mask = patterns[node, pattern] if node < n_taxa else 15
                 store(own, node, pack(mask & 1, mask >> 1 & 1, mask >> 2 & 1, mask >> 3))
             for edge in range(n_edges):
-                message = broadcast(0.0)
+                partial = broadcast(0.0)
                 for base in range(4):
-                    message = message + broadcast(own[edge, base]) * strided(
+                    partial = partial + broadcast(own[edge, base]) * strided(
                         matrices, first + 16 * edge + base, 4
                     )
-                store(sent, edge, message)
-                product = load(own, parent[edge]) * message
+                store(across_edge, edge, partial)
+                product = load(own, parent[edge]) * partial
                 if 0 < total(product) < 1e-30:
                     log_scale += np.log(total(product))
                     product = product / broadcast(total(product))
@@ -40,11 +40,11 @@ def reconstruct(
             classes[pattern, site_class + 1] = np.log(total(joint)) + log_scale
             store(own, n_edges, joint / (broadcast(total(joint)) + tiny))
             for edge in range(n_edges - 1, n_taxa - 1, -1):
-                reach = broadcast(0.0)
+                from_above = broadcast(0.0)
                 for base in range(4):
-                    weight = own[parent[edge], base] / (sent[edge, base] + 1e-300)
-                    reach = reach + broadcast(weight) * load(matrices, first // 4 + 4 * edge + base)
-                store(own, edge, reach * load(own, edge))
+                    weight = own[parent[edge], base] / (across_edge[edge, base] + 1e-300)
+                    from_above = from_above + broadcast(weight) * load(matrices, first // 4 + 4 * edge + base)
+                store(own, edge, from_above * load(own, edge))
         mask = 15
         for taxon in range(n_taxa):
             mask &= patterns[taxon, pattern]

@@ -28,26 +28,26 @@ def _fit_edge(
     pi: np.ndarray,
     multipliers: np.ndarray,
     weights: np.ndarray,
-    response: np.ndarray,
+    jacobian: np.ndarray,
     step: np.ndarray,
 ) -> None:
     """Move the multipliers, which stay positive, until the weights have the margins pi."""
     for _ in range(_MOST_STEPS):
         excess = broadcast(0.0) - load(pi, 0)
         for base in range(4):
-            store(response, base, broadcast(0.0))
+            store(jacobian, base, broadcast(0.0))
         for cycle in range(len(counts)):
             bases = load(visits, cycle)
             inverse = 1 / total(bases * load(multipliers, 0))
             weights[cycle] = counts[cycle] * inverse
             excess = excess + broadcast(weights[cycle]) * bases
             for base in range(4):
-                accumulate(response, base, broadcast(weights[cycle] * inverse * visits[cycle, base]) * bases)
+                accumulate(jacobian, base, broadcast(weights[cycle] * inverse * visits[cycle, base]) * bases)
         store(step, 0, excess)
         error = total(excess * excess / (load(pi, 0) * load(pi, 0)))
-        if not (factorise(response, 4) and error > 1e-26):
+        if not (factorise(jacobian, 4) and error > 1e-26):
             return
-        solve(response, 4, step)
+        solve(jacobian, 4, step)
         fall = 0.0
         for base in range(4):
             fall = max(fall, -step[base] / multipliers[base])
@@ -69,25 +69,25 @@ def maximise_circulations(
             length = total(load(visits, cycle))
             through = through + broadcast(counts[edge, cycle] / length) * load(visits, cycle)
         store(multipliers, edge, through / load(start, 0))
-    pi, trial, slope, move = start.copy(), start.copy(), np.empty(4), np.zeros(4)
-    response, curvature, reduced, step = np.empty((4, 4)), np.empty((4, 4)), np.empty((4, 4)), np.empty(4)
+    pi, trial, gradient, move = start.copy(), start.copy(), np.empty(4), np.zeros(4)
+    jacobian, curvature, reduced, step = np.empty((4, 4)), np.empty((4, 4)), np.empty((4, 4)), np.empty(4)
     highest, n_steps = -np.inf, 0
     for _ in range(_HALVINGS):
         value = 0.0
         for base in range(4):
             value -= divisors[base] * np.log(trial[base])
-            slope[base] = -divisors[base] / trial[base]
+            gradient[base] = -divisors[base] / trial[base]
             store(curvature, base, broadcast(0.0))
-            curvature[base, base] = slope[base] / trial[base]
+            curvature[base, base] = gradient[base] / trial[base]
         for edge in range(len(counts)):
-            _fit_edge(visits, counts[edge], trial, multipliers[edge], weights[edge], response, step)
+            _fit_edge(visits, counts[edge], trial, multipliers[edge], weights[edge], jacobian, step)
             for cycle in range(len(visits)):
                 value += counts[edge, cycle] * np.log(weights[edge, cycle])
-            accumulate(slope, 0, load(multipliers, edge))
+            accumulate(gradient, 0, load(multipliers, edge))
             for base in range(4):
                 store(step, 0, broadcast(0.0))
                 step[base] = 1.0
-                solve(response, 4, step)
+                solve(jacobian, 4, step)
                 accumulate(curvature, base, load(step, 0))
 
         if value > highest or n_steps == 0:
@@ -96,7 +96,7 @@ def maximise_circulations(
             damping = 0.0
             for _ in range(_MOST_STEPS):
                 for row in range(3):
-                    move[row] = slope[row] - slope[3]
+                    move[row] = gradient[row] - gradient[3]
                     for column in range(3):
                         reduced[row, column] = (
                             curvature[row, column] - curvature[row, 3] - curvature[3, column]
@@ -109,7 +109,7 @@ def maximise_circulations(
                 damping = 4 * damping + 1
             solve(reduced, 3, move)
             move[3] = -total(load(move, 0))
-            if n_steps > _PI_STEPS or not total(load(move, 0) * load(slope, 0)) > 1e-9:
+            if n_steps > _PI_STEPS or not total(load(move, 0) * load(gradient, 0)) > 1e-9:
                 break
             fall = 0.5
             for base in range(4):

@@ -18,8 +18,8 @@ def compositions(matrices: np.ndarray, root: np.ndarray, parent: np.ndarray) -> 
         store(result[draw], n_edges, load(root, draw))
         for edge in range(n_edges - 1, -1, -1):
             for base in range(4):
-                share = broadcast(result[draw, parent[edge], base])
-                accumulate(result[draw], edge, share * load(matrices[draw], 4 * edge + base))
+                frequency = broadcast(result[draw, parent[edge], base])
+                accumulate(result[draw], edge, frequency * load(matrices[draw], 4 * edge + base))
     return result
 
 

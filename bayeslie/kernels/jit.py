@@ -8,12 +8,13 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numba
+from llvmlite import ir
+from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, CompileResult
 
 
 @functools.cache
@@ -34,11 +35,13 @@ def _announce() -> None:
 
 
 class _SourceCache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = source_digest(function.__module__)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(
+        self, signature: tuple[numba.types.Type, ...], context: BaseContext
+    ) -> CompileResult | None:
         compiled = super().load_overload(signature, context)
         if compiled is None:
             _announce()
@@ -48,7 +51,7 @@ class _SourceCache(FunctionCache):
 class _Unfinished(JITCodeLibrary):
     """Each caller optimises and assembles its own copy of a callee, so doing that here too is wasted."""
 
-    def _optimize_functions(self, module: Any) -> None:
+    def _optimize_functions(self, module: ir.Module) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
@@ -65,18 +68,18 @@ class _Finished(JITCodeLibrary):
 
 
 class _ForLinking(Compiler):
-    def compile_extra(self, function: Any) -> Any:
+    def compile_extra(self, function: Callable[..., object]) -> CompileResult:
         self.state.library = _Unfinished(self.state.targetctx.codegen(), function.__name__)
         self.state.flags.no_compile = True
         result = super().compile_extra(function)
         # Numba files a compiled function under its entry point, which may be any distinct builtin.
-        entry: Any = [].append
+        entry: Callable[..., None] = [].append
         self.state.targetctx.insert_user_function(entry, result.fndesc, [result.library])
         return result._replace(entry_point=entry)
 
 
 class _ForPython(Compiler):
-    def compile_extra(self, function: Any) -> Any:
+    def compile_extra(self, function: Callable[..., object]) -> CompileResult:
         self.state.library = _Finished(self.state.targetctx.codegen(), function.__name__)
         self.state.library.enable_object_caching()
         # The compiler makes many objects and frees few.
@@ -89,7 +92,7 @@ class _ForPython(Compiler):
                 gc.enable()
 
 
-def _cached[Function: Callable[..., Any]](function: Function, *, nogil: bool) -> Function:
+def _cached[Function: Callable[..., object]](function: Function, *, nogil: bool) -> Function:
     dispatcher = numba.njit(function, nogil=nogil, pipeline_class=_ForPython, _nrt=True, **_OPTIONS)
     # Numba falls back from the package's folder to the user's. With neither writable, each process compiles.
     with contextlib.suppress(RuntimeError):
@@ -97,17 +100,17 @@ def _cached[Function: Callable[..., Any]](function: Function, *, nogil: bool) ->
     return dispatcher
 
 
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a short function that Python calls; giving up the GIL would cost more than it runs."""
     return _cached(function, nogil=False)
 
 
-def threaded[Function: Callable[..., Any]](function: Function) -> Function:
+def threaded[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a long function that Python calls, and release the GIL while it runs."""
     return _cached(function, nogil=True)
 
 
-def internal[Function: Callable[..., Any]](function: Function) -> Function:
+def internal[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a function that only other kernels call. It is cached as part of them.
 
     It counts no references, so it must neither allocate an array nor return one.
@@ -115,6 +118,6 @@ def internal[Function: Callable[..., Any]](function: Function) -> Function:
     return numba.njit(function, no_cpython_wrapper=True, pipeline_class=_ForLinking, _nrt=False, **_OPTIONS)
 
 
-def allocating[Function: Callable[..., Any]](function: Function) -> Function:
+def allocating[Function: Callable[..., object]](function: Function) -> Function:
     """As `internal`, for a function that makes or returns arrays."""
     return numba.njit(function, no_cpython_wrapper=True, pipeline_class=_ForLinking, _nrt=True, **_OPTIONS)

@@ -1,11 +1,11 @@
-"""Pruning's messages in both directions on a tree that changes, each recomputed only when it is stale.
+"""Partial likelihoods in both directions on a tree that changes, each recomputed only when it is stale.
 
 `kernels.pruning` shares work among patterns that repeat below a node, which any change of the tree undoes.
 Here every pattern is kept, four to a vector. The tree is binary and its root is the last node. An unrooted
 tree hangs from one tip or clade, whose edge has length zero.
 
-With N nodes, message n is what node n sends up its edge, and message N + n is what arrives at it from
-above. While a subtree is cut off, the messages that this changes live in rows 2N further on.
+With N nodes, partial n is the post-order one at the top of node n's edge, and partial N + n is the pre-order
+one at node n. While a subtree is pruned, the partials that this changes live in rows 2N further on.
 """
 
 from typing import NamedTuple
@@ -19,13 +19,13 @@ from bayeslie.kernels.tilting import tilt_into
 from bayeslie.kernels.transitions import transition_matrices
 
 PARENT, LEFT, RIGHT, ON_PATH = range(4)
-ONES, PENDANT, TIPS = range(3)  # rows, after the 4N of the messages
+ONES, PENDANT, TIPS = range(3)  # rows, after the 4N of the partials
 
 
 class Partials(NamedTuple):
     """A segment is one class of one part of the alignment, and a group is four patterns."""
 
-    links: np.ndarray  # (4, node); ON_PATH is 2 where a subtree is cut off, and 1 above that
+    links: np.ndarray  # (4, node); ON_PATH is 2 where a subtree is pruned, and 1 above that
     lengths: np.ndarray  # (node,)
     multipliers: np.ndarray  # (node, 16), or (node, 0) if matrices are not tilted
     matrices: np.ndarray  # (node + 3, segment, 1, 4, 4); the last three are for trials
@@ -79,7 +79,7 @@ def _product(one: np.ndarray, other: np.ndarray, at: int) -> tuple[Vector, Vecto
 
 
 @internal
-def carry(partials: Partials, slot: int, downwards: bool, first: int, second: int, target: int) -> None:
+def propagate(partials: Partials, slot: int, downwards: bool, first: int, second: int, target: int) -> None:
     """Multiply two rows, and take the product across the matrices in a slot."""
     matrices, one, other, out, at = (
         partials.matrices[slot],
@@ -103,32 +103,32 @@ def sibling(links: np.ndarray, node: int) -> int:
 
 
 @internal
-def _row(links: np.ndarray, message: int) -> int:
+def _row(links: np.ndarray, partial: int) -> int:
     size = links.shape[1]
-    if message >= 2 * size:
-        return message
-    is_cut = links[ON_PATH, size - 1] != 0
+    if partial >= 2 * size:
+        return partial
+    is_pruned = links[ON_PATH, size - 1] != 0
     changed = (
-        links[ON_PATH, message] != 0 if message < size else is_cut and links[ON_PATH, message - size] != 1
+        links[ON_PATH, partial] != 0 if partial < size else is_pruned and links[ON_PATH, partial - size] != 1
     )
-    return message + 2 * size * changed
+    return partial + 2 * size * changed
 
 
 @internal
-def _sources(links: np.ndarray, message: int) -> tuple[int, int]:
+def _sources(links: np.ndarray, partial: int) -> tuple[int, int]:
     size = links.shape[1]
-    if message >= size:
-        return size + links[PARENT, message - size], sibling(links, message - size)
-    if links[LEFT, message] < 0:
-        return 4 * size + TIPS + message, 4 * size + ONES
-    return links[LEFT, message], links[RIGHT, message]
+    if partial >= size:
+        return size + links[PARENT, partial - size], sibling(links, partial - size)
+    if links[LEFT, partial] < 0:
+        return 4 * size + TIPS + partial, 4 * size + ONES
+    return links[LEFT, partial], links[RIGHT, partial]
 
 
 @internal
-def inputs(partials: Partials, message: int) -> tuple[int, int]:
-    """The rows of the two messages whose product makes this one, brought up to date."""
+def source_rows(partials: Partials, partial: int) -> tuple[int, int]:
+    """The rows of the two partials whose product makes this one, brought up to date."""
     links, ready, pending, size = partials.links, partials.ready, partials.pending, partials.links.shape[1]
-    pending[0], depth = message, 0
+    pending[0], depth = partial, 0
     while True:
         wanted = pending[depth]
         one, other = _sources(links, wanted)
@@ -142,20 +142,20 @@ def inputs(partials: Partials, message: int) -> tuple[int, int]:
         elif depth == 0:
             return first, second
         else:
-            carry(partials, wanted % size, wanted >= size, first, second, _row(links, wanted))
+            propagate(partials, wanted % size, wanted >= size, first, second, _row(links, wanted))
             ready[_row(links, wanted)] = True
             depth -= 1
 
 
 @internal
-def junction(partials: Partials, node: int, upper: int, lower: int, third: int) -> float:
+def attached_log_likelihood(partials: Partials, node: int, upper: int, lower: int, third: int) -> float:
     """The log-likelihood where a row joins a node's edge, between the matrices in two slots.
 
     The tips are scaled against underflow, so it is right up to a constant.
     """
-    (first, second), rows = inputs(partials, partials.links.shape[1] + node), partials.rows
+    (first, second), rows = source_rows(partials, partials.links.shape[1] + node), partials.rows
     above, beside, joining = rows[first], rows[second], rows[third]
-    first, second = inputs(partials, node)
+    first, second = source_rows(partials, node)
     left, right, from_above, from_below = (
         rows[first],
         rows[second],
@@ -198,4 +198,4 @@ def begin(partials: Partials) -> float:
         partials.ready[row] = row == 2 * size - 1
     child = partials.links[LEFT, size - 1]
     set_matrices(partials, size, child, 0.0)
-    return junction(partials, child, size, child, 4 * size + ONES)
+    return attached_log_likelihood(partials, child, size, child, 4 * size + ONES)

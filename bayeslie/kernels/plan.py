@@ -1,8 +1,8 @@
 """The order of pruning, and the distinct patterns on which each of its steps works.
 
-A step multiplies two earlier messages and carries the product across one edge. The likelihood is a
-contraction that may end anywhere on the tree, provided that edges crossed downwards are transposed and
-the root's distribution joins as one more leaf. Ending at the centre keeps subtrees small, and small
+A step multiplies two earlier partial likelihoods and carries the product across one edge. The likelihood
+is a contraction that may end anywhere on the tree, provided that edges crossed downwards are transposed
+and the root's distribution joins as one more leaf. Ending at the centre keeps subtrees small, and small
 subtrees have few distinct patterns.
 """
 
@@ -13,12 +13,12 @@ import numpy as np
 
 from bayeslie.kernels.jit import threaded
 
-# Message rows 0 to 15 are the indicator vectors of the state masks.
+# Rows 0 to 15 of the partial likelihoods are the indicator vectors of the state masks.
 ONES_ROW = 15
 ROOT_ROW = 16
 FIRST_ROW = 17
 NO_EDGE = -1
-# Patterns are pruned in blocks, which bounds memory and keeps the messages in cache.
+# Patterns are pruned in blocks, which bounds memory and keeps the partial likelihoods in cache.
 _BLOCK_CELLS = 2**18
 _SMALLEST_BLOCK = 256
 
@@ -28,7 +28,7 @@ class Plan(NamedTuple):
 
     steps: np.ndarray  # (step, 4): left source, right source, edge, whether it is crossed downwards
     bounds: np.ndarray  # (block, step + 1): where each step's rows start in `pairs`
-    pairs: np.ndarray  # (row, 2): the two message rows of its block that each row multiplies
+    pairs: np.ndarray  # (row, 2): the two partial likelihoods of its block that each row multiplies
     constant: np.ndarray  # (pattern,): mask of the bases that every taxon could have
 
 
@@ -65,9 +65,9 @@ def schedule(parent: np.ndarray, n_taxa: int) -> np.ndarray:
         while len(sources) > 2:
             heapq.heappush(sources, join(sources, NO_EDGE, False))
         # A child's number is below its parent's, and is the number of the edge between them.
-        message = join(sources, min(node, toward), NO_EDGE < toward < node)
+        source = join(sources, min(node, toward), NO_EDGE < toward < node)
         if toward != NO_EDGE:
-            arrived[toward].append(message)
+            arrived[toward].append(source)
     return np.array(steps, dtype=np.int64)
 
 

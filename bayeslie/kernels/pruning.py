@@ -1,8 +1,8 @@
-"""Felsenstein's pruning and its reverse pass: the one likelihood behind every model.
+"""Felsenstein's pruning and the pre-order pass for its gradient: the one likelihood behind every model.
 
-A block of patterns is first pruned as it stands. No message exceeds one, so if every pattern's
+A block of patterns is first pruned as it stands. No partial likelihood exceeds one, so if every pattern's
 likelihood ends well above the smallest double, nothing that mattered was lost. Otherwise the block is
-pruned again with a binary exponent beside every entry: true message = message * 2 ** exponent.
+pruned again with a binary exponent beside every entry: true partial = partial * 2 ** exponent.
 """
 
 import numpy as np
@@ -32,7 +32,7 @@ _NO_MAGNITUDE = -1e9
 
 @internal
 def _magnitude(product: Vector, carried: Vector) -> Vector:
-    """The exponent of the largest true entry, in every lane."""
+    """The exponent of the largest true entry, broadcast."""
     each = choose(product, broadcast(0.0), carried + exponent(product), broadcast(_NO_MAGNITUDE))
     pair = choose(each, swap(each, 1), each, swap(each, 1))
     return choose(pair, swap(pair, 2), pair, swap(pair, 2))
@@ -59,7 +59,7 @@ def _post_order(
     exponents: np.ndarray,
     scaled: bool,
 ) -> None:
-    """Compute one class's messages, from the leaves to the centre."""
+    """Compute one class's partial likelihoods, from the leaves to the centre."""
     shift = FIRST_ROW - item(bounds, 0)
     for step in range(len(steps) - 1):
         edge = steps[step, 2]
@@ -99,10 +99,10 @@ def _pre_order(
     partials: np.ndarray,
     exponents: np.ndarray,
     scaled: bool,
-    slopes: np.ndarray,
+    d_partials: np.ndarray,
     d_matrices: np.ndarray,
 ) -> None:
-    """Carry the derivatives of one class's messages back to the leaves, and leave `slopes` zeroed."""
+    """Carry the gradient by one class's partials back to the leaves, and leave `d_partials` zeroed."""
     shift = FIRST_ROW - item(bounds, 0)
     zero = broadcast(0.0)
     for step in range(len(steps) - 2, -1, -1):
@@ -129,16 +129,16 @@ def _pre_order(
             else:
                 product = from_left * from_right
             if edge == NO_EDGE:
-                slope = load(slopes, here)
+                d_product = load(d_partials, here)
             else:
-                a, c = broadcast(item(slopes, 4 * here)), broadcast(item(slopes, 4 * here + 1))
-                g, t = broadcast(item(slopes, 4 * here + 2)), broadcast(item(slopes, 4 * here + 3))
+                a, c = broadcast(item(d_partials, 4 * here)), broadcast(item(d_partials, 4 * here + 1))
+                g, t = broadcast(item(d_partials, 4 * here + 2)), broadcast(item(d_partials, 4 * here + 3))
                 sum_a, sum_c = sum_a + a * product, sum_c + c * product
                 sum_g, sum_t = sum_g + g * product, sum_t + t * product
-                slope = a * row_a + c * row_c + g * row_g + t * row_t
-            store(slopes, here, zero)
-            accumulate(slopes, left, slope * from_right)
-            accumulate(slopes, right, slope * from_left)
+                d_product = a * row_a + c * row_c + g * row_g + t * row_t
+            store(d_partials, here, zero)
+            accumulate(d_partials, left, d_product * from_right)
+            accumulate(d_partials, right, d_product * from_left)
         if steps[step, 3]:
             for base in range(4):
                 column = pack(lane(sum_a, base), lane(sum_c, base), lane(sum_g, base), lane(sum_t, base))
@@ -164,7 +164,7 @@ def logarithm(values: Vector) -> Vector:
 
 @internal
 def drop_overflow(gradient: np.ndarray) -> None:
-    """Zero the slopes that are past the range of a double, as they are only where the density is nil."""
+    """Zero the entries that are past the range of a double, as they are only where the density is nil."""
     for index in range(len(gradient)):
         if not abs(gradient[index]) < np.inf:
             gradient[index] = 0.0
@@ -185,7 +185,7 @@ def prune(
     invariant : (4,)
         The probability that a site is invariable with each base.
     weights : (pattern,) or (0,)
-        With no weights, the reverse pass is skipped and only the patterns' values are meaningful.
+        With no weights, the pre-order pass is skipped and only the patterns' values are meaningful.
 
     Returns
     -------
@@ -200,7 +200,7 @@ def prune(
         width = max(width, all_bounds[block, n_steps] - all_bounds[block, n_steps - 1] + 3)
     partials = np.empty((n_classes, height, 4))
     exponents = np.empty((n_classes, 0, 4))
-    slopes = np.zeros((height if len(weights) else 0, 4))
+    d_partials = np.zeros((height if len(weights) else 0, 4))
     likelihoods, powers, logs = np.zeros(width), np.zeros(width), np.zeros(len(constant) + 3)
     d_matrices, d_root, d_invariant = np.zeros(matrices.shape), np.zeros(root.shape), np.zeros(4)
     by_mask, d_by_mask = np.zeros(16), np.zeros(16)
@@ -278,12 +278,12 @@ def prune(
                 own, own_exponents = partials[site_class], exponents[site_class]
                 for pattern in range(size):
                     left, right = item(pairs, 2 * (start + pattern)), item(pairs, 2 * (start + pattern) + 1)
-                    slope = broadcast(item(likelihoods, pattern))
+                    d_product = broadcast(item(likelihoods, pattern))
                     if scaled:
                         carried = load(own_exponents, left) + load(own_exponents, right)
-                        slope = slope * power_of_two(carried - broadcast(item(powers, pattern)))
-                    accumulate(slopes, left, slope * load(own, right))
-                    accumulate(slopes, right, slope * load(own, left))
+                        d_product = d_product * power_of_two(carried - broadcast(item(powers, pattern)))
+                    accumulate(d_partials, left, d_product * load(own, right))
+                    accumulate(d_partials, right, d_product * load(own, left))
                 _pre_order(
                     matrices[site_class],
                     steps,
@@ -292,11 +292,11 @@ def prune(
                     own,
                     own_exponents,
                     scaled,
-                    slopes,
+                    d_partials,
                     d_matrices[site_class],
                 )
-                accumulate(d_root, site_class, load(slopes, ROOT_ROW))
-                store(slopes, ROOT_ROW, zero)
+                accumulate(d_root, site_class, load(d_partials, ROOT_ROW))
+                store(d_partials, ROOT_ROW, zero)
         done += size
         block += 1
 

@@ -30,14 +30,15 @@ def next_direction(
 ) -> tuple[np.ndarray, float, float, int]:
     """Remember a step and the gradients around it, and give the next step of an ascent.
 
-    `memory` (slot, 2, coordinate) holds the last of `count` steps and falls of the gradient, in units of
-    `scale`. Also returned are the slope along the new step, the steepest scaled slope, and the new count.
+    `memory` (slot, 2, coordinate) holds the last of `count` steps and decreases of the gradient, in units
+    of `scale`. Also returned are the directional derivative along the new step, the largest entry of the
+    scaled gradient, and the new count.
     """
     size, slots = len(scale), len(memory)
-    direction, steepest, curvature = np.empty(size), 0.0, 0.0
+    direction, max_gradient, curvature = np.empty(size), 0.0, 0.0
     for index in range(size):
         direction[index] = gradient[index] * scale[index]
-        steepest = max(steepest, abs(direction[index]))
+        max_gradient = max(max_gradient, abs(direction[index]))
         curvature += step[index] * (before[index] - gradient[index])
     if curvature > 0:
         for index in range(size):
@@ -49,8 +50,8 @@ def next_direction(
     for past in range(count - 1, first - 1, -1):
         along[past % slots] = _dot(memory[past % slots, 0], direction)
         _add(direction, -along[past % slots], memory[past % slots, 1])
-    fall = memory[(count - 1) % slots, 1]
-    factor = 1 / _dot(fall, fall) if count else min(1.0, 3 / steepest)
+    decrease = memory[(count - 1) % slots, 1]
+    factor = 1 / _dot(decrease, decrease) if count else min(1.0, 3 / max_gradient)
     for index in range(size):
         direction[index] *= factor
     for past in range(first, count):
@@ -59,4 +60,4 @@ def next_direction(
         )
     for index in range(size):
         direction[index] *= scale[index]
-    return direction, _dot(direction, gradient), steepest, count
+    return direction, _dot(direction, gradient), max_gradient, count

@@ -1,8 +1,8 @@
-"""Moves that cut off a subtree and graft it elsewhere, guided by the likelihood of each place.
+"""Subtree pruning and regrafting (SPR), guided by the likelihood of each place.
 
 The edge that the subtree leaves closes up, and the one that it joins is split, so the rest of the tree is
-the same before and after. Its messages then score any place with one pass over the patterns. The search
-spreads outwards from where the subtree was, for as long as the places are not hopeless. A move to an
+the same before and after. Its partial likelihoods then score any place with one pass over the patterns. The
+search spreads outwards from where the subtree was, for as long as the places are not hopeless. A move to an
 adjacent edge is a nearest-neighbour interchange.
 """
 
@@ -19,18 +19,18 @@ from bayeslie.kernels.partials import (
     PENDANT,
     RIGHT,
     Partials,
+    attached_log_likelihood,
     begin,
-    carry,
-    inputs,
-    junction,
+    propagate,
     set_matrices,
     sibling,
+    source_rows,
 )
 
 _MOST_KNOTS = 9
 _WORTH_FITTING = -6.0  # a gain below this is seldom made up by fitting lengths
-_GUIDANCE = 0.7  # scores come before any length is fitted, so they are trusted less than fully
-_RESTLESSNESS = 1.0  # the log of how much a move is favoured over staying
+_SCORE_POWER = 0.7  # scores come before any length is fitted, so they are trusted less than fully
+_MOVE_BIAS = 1.0  # the log of how much a move is favoured over staying
 
 
 class Rules(NamedTuple):
@@ -60,20 +60,20 @@ def _set_length(partials: Partials, node: int, length: float) -> None:
 
 
 @internal
-def _hang(partials: Partials, subtree: int, length: float) -> None:
+def _set_pendant(partials: Partials, subtree: int, length: float) -> None:
     size = partials.links.shape[1]
-    first, second = inputs(partials, subtree)
+    first, second = source_rows(partials, subtree)
     set_matrices(partials, size + 2, subtree, length)
-    carry(partials, size + 2, length < 0, first, second, 4 * size + PENDANT)
+    propagate(partials, size + 2, length < 0, first, second, 4 * size + PENDANT)
 
 
 @internal
 def _score(partials: Partials, subtree: int, target: int, offset: float) -> float:
-    """The log-likelihood with the subtree, as last hung, this far below the top of the target's edge."""
+    """The log-likelihood with the pendant edge, as last set, this far below the top of the target's edge."""
     size = partials.links.shape[1]
     set_matrices(partials, size, partials.links[PARENT, subtree], offset)
     set_matrices(partials, size + 1, target, max(partials.lengths[target] - offset, 0.0))
-    return junction(partials, target, size, size + 1, 4 * size + PENDANT)
+    return attached_log_likelihood(partials, target, size, size + 1, 4 * size + PENDANT)
 
 
 @internal
@@ -116,15 +116,12 @@ def _scan(
 
 
 @internal
-def _chances(gains: np.ndarray, stay: int, inverse_temperature: float) -> None:
+def _to_probabilities(gains: np.ndarray, stay: int, inverse_temperature: float) -> None:
     """Turn gains into the probabilities of proposing each edge."""
     whole = 0.0
     for node in range(len(gains)):
-        gains[node] = (
-            1.0
-            if node == stay
-            else math.exp(min(_GUIDANCE * inverse_temperature * gains[node] + _RESTLESSNESS, 30))
-        )
+        log_odds = _SCORE_POWER * inverse_temperature * gains[node] + _MOVE_BIAS
+        gains[node] = 1.0 if node == stay else math.exp(min(log_odds, 30))
         whole += gains[node]
     for node in range(len(gains)):
         gains[node] /= whole
@@ -142,24 +139,20 @@ def _profile(
 ) -> int:
     """Fill in knots and log-likelihoods: along the target if `offset` is negative, else around `pendant`.
 
-    Knots are even in the square root of a length, where its error is even, and closer near the peak.
+    Knots are even in the square root of a length, where its error is even, and closer near the maximum.
     """
-    inverse_temperature, along, span = (
-        min(rules.inverse_temperature, 1.0),
-        offset < 0,
-        partials.lengths[target],
-    )
-    width = 2.5 * math.sqrt(rules.unit / inverse_temperature)
+    beta, along, span = min(rules.inverse_temperature, 1.0), offset < 0, partials.lengths[target]
+    width = 2.5 * math.sqrt(rules.unit / beta)
     low, high = (
         (0.0, np.pi / 2) if along else (max(math.sqrt(pendant) - width, 0.0), math.sqrt(pendant) + width)
     )
     if along:
-        _hang(partials, subtree, pendant)
+        _set_pendant(partials, subtree, pendant)
     count, place, root = 0, 0, low
     while True:
         length = span * math.sin(root) ** 2 if along else root * root
         if not along:
-            _hang(partials, subtree, length)
+            _set_pendant(partials, subtree, length)
         for knot in range(count, place, -1):
             for row in range(3):
                 line[row, knot] = line[row, knot - 1]
@@ -172,9 +165,8 @@ def _profile(
         best = _best(line, count)
         before = line[1, best] - line[1, best - 1] if best else 0.0
         after = line[1, best] - line[1, best + 1] if best < count - 1 else 0.0
-        if count == _MOST_KNOTS or not inverse_temperature * max(before, after) > (
-            2.0 if rules.inverse_temperature < np.inf else 0.3
-        ):
+        tolerance = 2.0 if rules.inverse_temperature < np.inf else 0.3
+        if count == _MOST_KNOTS or not beta * max(before, after) > tolerance:
             return count
         place = best + (after > before)
         root = (line[2, place - 1] + line[2, place]) / 2
@@ -194,9 +186,9 @@ def _draw(line: np.ndarray, count: int, inverse_temperature: float, given: float
 
     Between knots, the square root of the density is taken to be straight.
     """
-    peak, whole = line[1, _best(line, count)], 0.0
+    highest, whole = line[1, _best(line, count)], 0.0
     for knot in range(count):
-        line[2, knot] = math.exp(max(inverse_temperature * (line[1, knot] - peak), -8.0) / 2)
+        line[2, knot] = math.exp(max(inverse_temperature * (line[1, knot] - highest), -8.0) / 2)
     for knot in range(count - 1):
         one, other = line[2, knot], line[2, knot + 1]
         whole += (line[0, knot + 1] - line[0, knot]) * (one * one + one * other + other * other) / 3
@@ -205,17 +197,17 @@ def _draw(line: np.ndarray, count: int, inverse_temperature: float, given: float
     for knot in range(count - 1):
         one, other, width = line[2, knot], line[2, knot + 1], line[0, knot + 1] - line[0, knot]
         if given < 0 and mass <= line[1, knot]:
-            share = np.random.random()
-            height = (one**3 + share * (other**3 - one**3)) ** (1 / 3)
-            share = (height - one) / (other - one) if abs(other - one) > 1e-6 * one else share
-            return line[0, knot] + width * share, np.log(height * height / whole)
+            fraction = np.random.random()
+            height = (one**3 + fraction * (other**3 - one**3)) ** (1 / 3)
+            fraction = (height - one) / (other - one) if abs(other - one) > 1e-6 * one else fraction
+            return line[0, knot] + width * fraction, np.log(height * height / whole)
         if line[0, knot] <= given <= line[0, knot + 1]:
             return given, np.log((one + (other - one) * (given - line[0, knot]) / width) ** 2 / whole)
     return given, -np.inf
 
 
 @internal
-def _settle(
+def _draw_lengths(
     partials: Partials,
     rules: Rules,
     subtree: int,
@@ -276,25 +268,25 @@ def sweep(
         for row in range(2 * size, 4 * size):
             ready[row] = False
 
-        _hang(partials, subtree, old_pendant)
+        _set_pendant(partials, subtree, old_pendant)
         _scan(partials, rules, subtree, origin, value, gains)
-        target, chance = origin, np.random.random()
+        target, uniform = origin, np.random.random()
         if not greedy:
-            _chances(gains, origin, rules.inverse_temperature)
+            _to_probabilities(gains, origin, rules.inverse_temperature)
         for node in range(size - 1):
             if greedy:
                 target = node if gains[node] > max(gains[target], _WORTH_FITTING) else target
             else:
-                target = node if 0 <= chance < gains[node] else target
-                chance -= gains[node]
+                target = node if 0 <= uniform < gains[node] else target
+                uniform -= gains[node]
         moved, offset, pendant = False, old_offset, old_pendant
         if target != origin and rules.is_perturbing:
             moved, offset = True, lengths[target] / 2
         elif target != origin:
-            offset, pendant, density = _settle(
+            offset, pendant, density = _draw_lengths(
                 partials, rules, subtree, target, old_pendant, (-1.0, -1.0), line
             )
-            _hang(partials, subtree, pendant)
+            _set_pendant(partials, subtree, pendant)
             new = _score(partials, subtree, target, offset)
             trials[subtree, 0], trials[subtree, 1], trials[subtree, 2] = new - value, target, offset
             trials[subtree, 3], moved = pendant, new > value + 1e-3
@@ -314,9 +306,9 @@ def sweep(
                     - rules.rate * longer
                 )
                 _scan(partials, rules, subtree, target, new, gains)
-                _chances(gains, target, rules.inverse_temperature)
+                _to_probabilities(gains, target, rules.inverse_temperature)
                 if gains[origin] > 0:
-                    ratio += _settle(
+                    ratio += _draw_lengths(
                         partials, rules, subtree, origin, pendant, (old_offset, old_pendant), line
                     )[2]
                 moved = np.log(np.random.random()) < ratio + np.log(gains[origin])
@@ -332,7 +324,7 @@ def sweep(
             n_moved += 1
             _set_length(partials, joint, offset)
             _set_length(partials, subtree, pendant)
-            _forget(partials, subtree, target)
+            _invalidate(partials, subtree, target)
         _mark(links, origin, index * 0)
         for node in range(size * moved):
             links[ON_PATH, node] = 0
@@ -340,7 +332,7 @@ def sweep(
 
 
 @internal
-def _forget(partials: Partials, subtree: int, target: int) -> None:
+def _invalidate(partials: Partials, subtree: int, target: int) -> None:
     """Mark as stale what a move has changed. ON_PATH still marks the way up from where the subtree was."""
     links, ready, size = partials.links, partials.ready, partials.links.shape[1]
     ready[target], node = False, subtree

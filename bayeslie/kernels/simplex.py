@@ -1,9 +1,10 @@
-"""A smooth one-to-one map from R^d onto a slice {q > 0, A q = b} of a simplex.
+"""A smooth one-to-one map from R^d onto a constrained simplex {q > 0, A q = b}.
 
 Given logs y that vary at d pivot cells alone, q = exp(y + s A' lambda) with the one lambda that meets the
-constraints. Each cell's slack s says how much of the correction it takes. When the other cells' columns of
-A form the identity, the Jacobian from the free logs to the pivots' masses is prod(q) / det(A diag(s q) A'),
-times those other cells' slacks. A slice travels as the matrix [A | b], with the slacks as one more row.
+constraints. Each cell's constraint weight s says how much of the correction it takes. When the other cells'
+columns of A form the identity, the Jacobian from the free logs to the pivots' masses is
+prod(q) / det(A diag(s q) A'), times those other cells' weights. A `system` is the matrix [A | b], with the
+constraint weights as one more row.
 """
 
 import math
@@ -58,7 +59,7 @@ def normalise(logs: np.ndarray, masses: np.ndarray) -> None:
 
 @kernel
 def project(system: np.ndarray, logs: np.ndarray, masses: np.ndarray) -> float:
-    """Move `logs` onto the slice in place, fill in `masses`, and return -log det(A diag(s q) A').
+    """Make `logs` meet the constraints in place, fill in `masses`, and return -log det(A diag(s q) A').
 
     Newton's method finds lambda. If a mass is too small to resolve, the result is -inf.
     """
@@ -76,11 +77,11 @@ def project(system: np.ndarray, logs: np.ndarray, masses: np.ndarray) -> float:
         for cell in range(size):
             step[cell] = 0.0
         for row in range(len(system) - 1):
-            shortfall = whitened[row, size]
+            residual = whitened[row, size]
             for cell in range(size):
-                shortfall -= whitened[row, cell] * masses[cell]
+                residual -= whitened[row, cell] * masses[cell]
             for cell in range(size):
-                step[cell] += shortfall * whitened[row, cell] * system[-1, cell]
+                step[cell] += residual * whitened[row, cell] * system[-1, cell]
         longest = 0.0
         for cell in range(size):
             longest = max(longest, abs(step[cell]))

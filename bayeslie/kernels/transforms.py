@@ -28,14 +28,14 @@ class LogTransform(NamedTuple):
 
     pivots: np.ndarray  # (coordinate,): the mass whose log each coordinate sets
     centre: np.ndarray  # (mass,): the logs at the origin
-    systems: np.ndarray  # the flattened systems of those simplices that are sliced
+    systems: np.ndarray  # the flattened systems of those simplices that are constrained
     system_bounds: np.ndarray  # (simplex + 1,): where each one's starts
     terms: np.ndarray  # (3, mass): factors of the log mass and of the mass; whether it counts in the total
     total_terms: np.ndarray  # (3,): factors of the log total and of the total; a constant
 
 
 @allocating
-def _wire(masses: np.ndarray, parameter_map: ParameterMap) -> np.ndarray:
+def _map_to_values(masses: np.ndarray, parameter_map: ParameterMap) -> np.ndarray:
     values, links = parameter_map.offsets.copy(), parameter_map.links
     for link in range(len(links)):
         values[links[link, 0]] += (
@@ -45,12 +45,14 @@ def _wire(masses: np.ndarray, parameter_map: ParameterMap) -> np.ndarray:
 
 
 @allocating
-def _wire_pullback(masses: np.ndarray, parameter_map: ParameterMap, d_values: np.ndarray) -> np.ndarray:
+def _map_to_values_pullback(
+    masses: np.ndarray, parameter_map: ParameterMap, d_values: np.ndarray
+) -> np.ndarray:
     d_masses, links = np.zeros(len(masses)), parameter_map.links
     for link in range(len(links)):
-        slope = parameter_map.weights[link] * d_values[links[link, 0]]
-        d_masses[links[link, 1]] += slope * masses[links[link, 2]]
-        d_masses[links[link, 2]] += slope * masses[links[link, 1]]
+        d_product = parameter_map.weights[link] * d_values[links[link, 0]]
+        d_masses[links[link, 1]] += d_product * masses[links[link, 2]]
+        d_masses[links[link, 2]] += d_product * masses[links[link, 1]]
     return d_masses
 
 
@@ -85,7 +87,7 @@ def from_logs(
         whole += terms[2, mass] * masses[mass]
     if whole > 0:
         density += transform.total_terms[0] * np.log(whole) + transform.total_terms[1] * whole
-    return _wire(masses, parameter_map), masses, density if abs(density) < np.inf else -np.inf
+    return _map_to_values(masses, parameter_map), masses, density if abs(density) < np.inf else -np.inf
 
 
 @kernel
@@ -98,7 +100,7 @@ def from_logs_pullback(
     for mass in range(len(masses)):
         whole += terms[2, mass] * masses[mass]
     d_whole = transform.total_terms[0] / whole + transform.total_terms[1] if whole > 0 else 0.0
-    d_logs = _wire_pullback(masses, parameter_map, d_values)
+    d_logs = _map_to_values_pullback(masses, parameter_map, d_values)
     for mass in range(len(masses)):
         d_logs[mass] = terms[0, mass] + masses[mass] * (
             d_logs[mass] + terms[1, mass] + terms[2, mass] * d_whole
@@ -141,7 +143,7 @@ def from_roots(
             whole += masses[mass]
         for mass in range(parameter_map.simplices[simplex, 0], parameter_map.simplices[simplex, 1]):
             masses[mass] /= whole
-    return _wire(masses, parameter_map), masses
+    return _map_to_values(masses, parameter_map), masses
 
 
 @kernel
@@ -153,7 +155,7 @@ def from_roots_pullback(
     d_values: np.ndarray,
 ) -> np.ndarray:
     """The gradient of a function with these derivatives by the values of `from_roots`."""
-    gradient = _wire_pullback(masses, parameter_map, d_values)[:-1]
+    gradient = _map_to_values_pullback(masses, parameter_map, d_values)[:-1]
     for index in range(len(inverted)):
         gradient[inverted[index]] *= -masses[inverted[index]] * masses[inverted[index]]
     for simplex in range(len(parameter_map.simplices)):

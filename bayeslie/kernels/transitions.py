@@ -1,8 +1,8 @@
-"""Transition matrices exp(Q t), by uniformisation, and their reverse pass.
+"""Transition matrices exp(Q t), by uniformisation, and their pullback.
 
-With `pace` the largest rate of leaving a base and R = I + Q / pace,
+With the uniformisation rate mu, the largest rate of leaving a base, and R = I + Q / mu,
 
-    exp(Q t) = sum over k of Poisson(k; pace t) R ** k.
+    exp(Q t) = sum over k of Poisson(k; mu t) R ** k.
 
 All edges share the powers of R, no term is negative, and complex or repeated eigenvalues are nothing
 special. A long edge is halved until the series is short, and the result squared.
@@ -21,17 +21,21 @@ _RECIPROCALS = 1 / np.arange(1.0, _MOST_TERMS + 2)
 
 
 @internal
+def _vector_times(vector: np.ndarray, first: int, stride: int, stack: np.ndarray, at: int) -> Vector:
+    """``vector.flat[first::stride][:4] @ stack[at]``."""
+    product = broadcast(0.0)
+    for inner in range(4):
+        product = product + broadcast(item(vector, first + stride * inner)) * load(stack, 4 * at + inner)
+    return product
+
+
+@internal
 def multiply(
     left: np.ndarray, at_left: int, right: np.ndarray, at_right: int, out: np.ndarray, at: int
 ) -> None:
     """``out[at] = left[at_left] @ right[at_right]``, in stacks of 4 x 4 matrices."""
     for row in range(4):
-        product = broadcast(0.0)
-        for inner in range(4):
-            product = product + broadcast(item(left, 16 * at_left + 4 * row + inner)) * load(
-                right, 4 * at_right + inner
-            )
-        store(out, 4 * at + row, product)
+        store(out, 4 * at + row, _vector_times(left, 16 * at_left + 4 * row, 1, right, at_right))
 
 
 @internal
@@ -40,21 +44,16 @@ def _column(stack: np.ndarray, matrix: int, column: int) -> Vector:
 
 
 @internal
-def _multiply_pullback(stack: np.ndarray, left: int, right: int, slopes: np.ndarray, product: int) -> None:
-    """Add to ``slopes[left]`` and ``slopes[right]`` what ``slopes[product]`` owes them."""
+def _multiply_pullback(stack: np.ndarray, left: int, right: int, d_stack: np.ndarray, product: int) -> None:
+    """Pull the gradient ``d_stack[product]`` back, and add it to ``d_stack[left]`` and ``d_stack[right]``."""
     to_a, to_c = _column(stack, right, 0), _column(stack, right, 1)
     to_g, to_t = _column(stack, right, 2), _column(stack, right, 3)
     for row in range(4):
         at = 16 * product + 4 * row
-        by_left = broadcast(item(slopes, at)) * to_a + broadcast(item(slopes, at + 1)) * to_c
-        by_left = by_left + broadcast(item(slopes, at + 2)) * to_g + broadcast(item(slopes, at + 3)) * to_t
-        accumulate(slopes, 4 * left + row, by_left)
-        by_right = broadcast(0.0)
-        for inner in range(4):
-            by_right = by_right + broadcast(item(stack, 16 * left + 4 * inner + row)) * load(
-                slopes, 4 * product + inner
-            )
-        accumulate(slopes, 4 * right + row, by_right)
+        by_left = broadcast(item(d_stack, at)) * to_a + broadcast(item(d_stack, at + 1)) * to_c
+        by_left = by_left + broadcast(item(d_stack, at + 2)) * to_g + broadcast(item(d_stack, at + 3)) * to_t
+        accumulate(d_stack, 4 * left + row, by_left)
+        accumulate(d_stack, 4 * right + row, _vector_times(stack, 16 * left + row, 4, d_stack, product))
 
 
 @internal
@@ -80,18 +79,18 @@ def _poisson(jumps: float, weights: np.ndarray) -> tuple[int, int]:
 def _powers(
     generator: np.ndarray, longest: float, stack: np.ndarray, weights: np.ndarray
 ) -> tuple[float, int]:
-    """Put on the stack as many powers of R as the longest time needs; return the pace and that number."""
-    pace = 0.0
+    """Put on the stack as many powers of R as the longest time needs; return mu and that number."""
+    mu = 0.0
     for base in range(4):
-        pace = max(pace, -generator[base, base])
+        mu = max(mu, -generator[base, base])
     for row in range(4):
         unit = pack(row == 0, row == 1, row == 2, row == 3)
         store(stack, row, unit)
-        store(stack, 4 + row, unit + load(generator, row) / broadcast(pace))
-    n_powers = _poisson(min(pace * longest * 1.001, _LONGEST_SERIES), weights)[0]
+        store(stack, 4 + row, unit + load(generator, row) / broadcast(mu))
+    n_powers = _poisson(min(mu * longest * 1.001, _LONGEST_SERIES), weights)[0]
     for term in range(2, n_powers):
         multiply(stack, term - 1, stack, term * 0 + 1, stack, term)
-    return pace, n_powers
+    return mu, n_powers
 
 
 @internal
@@ -138,11 +137,11 @@ def transition_matrices(
 ) -> None:
     """Fill in exp(Q r t) for each site rate r on these edges. `scratch` is shaped (3, ROOM, 4, 4)."""
     stack, weights = scratch[0], scratch[2]
-    pace, _ = _powers(generator, _longest(edges, lengths, rates), stack, weights)
+    mu, _ = _powers(generator, _longest(edges, lengths, rates), stack, weights)
     for site_class in range(len(rates)):
         for index in range(len(edges)):
             edge = item(edges, index)
-            terms, squarings = _poisson(pace * item(rates, site_class) * item(lengths, edge), weights)
+            terms, squarings = _poisson(mu * item(rates, site_class) * item(lengths, edge), weights)
             last = _sum_series(stack, weights, terms, squarings)
             for row in range(4):
                 store(
@@ -166,46 +165,42 @@ def transition_pullback(
 
     They are right for changes that keep the rows' sums at zero.
     """
-    stack, slopes, weights = scratch[0], scratch[1], scratch[2]
-    pace, n_powers = _powers(generator, _longest(edges, lengths, rates), stack, weights)
+    stack, d_stack, weights = scratch[0], scratch[1], scratch[2]
+    mu, n_powers = _powers(generator, _longest(edges, lengths, rates), stack, weights)
     zero = broadcast(0.0)
     for row in range(4 * n_powers):
-        store(slopes, row, zero)
+        store(d_stack, row, zero)
 
     for site_class in range(len(rates)):
         for index in range(len(edges)):
             edge = item(edges, index)
             first = 4 * (site_class * matrices.shape[1] + edge)
-            terms, squarings = _poisson(pace * item(rates, site_class) * item(lengths, edge), weights)
+            terms, squarings = _poisson(mu * item(rates, site_class) * item(lengths, edge), weights)
             last = _sum_series(stack, weights, terms, squarings) if squarings else _MOST_TERMS
             by_time = zero
             for row in range(4):
-                slope, drift = load(d_matrices, first + row), zero
-                store(slopes, 4 * last + row, slope)
-                for inner in range(4):
-                    drift = drift + broadcast(item(matrices, 4 * (first + row) + inner)) * load(
-                        generator, inner
-                    )
-                by_time = by_time + slope * drift
+                d_row = load(d_matrices, first + row)
+                store(d_stack, 4 * last + row, d_row)
+                by_time = by_time + d_row * _vector_times(matrices, 4 * (first + row), 1, generator, 0)
             d_lengths[edge] += total(by_time) * item(rates, site_class)
             d_rates[site_class] += total(by_time) * item(lengths, edge)
 
             for level in range(last - 1, _MOST_TERMS - 1, -1):
                 for row in range(4 * level, 4 * level + 4):
-                    slope = load(slopes, row + 4)
-                    store(slopes, row + 4, slope - broadcast(total(slope * load(stack, row + 4))))
-                    store(slopes, row, zero)
-                _multiply_pullback(stack, level, level, slopes, level + 1)
-            from_a, from_c = load(slopes, 4 * _MOST_TERMS), load(slopes, 4 * _MOST_TERMS + 1)
-            from_g, from_t = load(slopes, 4 * _MOST_TERMS + 2), load(slopes, 4 * _MOST_TERMS + 3)
+                    d_row = load(d_stack, row + 4)
+                    store(d_stack, row + 4, d_row - broadcast(total(d_row * load(stack, row + 4))))
+                    store(d_stack, row, zero)
+                _multiply_pullback(stack, level, level, d_stack, level + 1)
+            from_a, from_c = load(d_stack, 4 * _MOST_TERMS), load(d_stack, 4 * _MOST_TERMS + 1)
+            from_g, from_t = load(d_stack, 4 * _MOST_TERMS + 2), load(d_stack, 4 * _MOST_TERMS + 3)
             for term in range(terms):
                 weight = broadcast(item(weights, term))
-                accumulate(slopes, 4 * term, weight * from_a)
-                accumulate(slopes, 4 * term + 1, weight * from_c)
-                accumulate(slopes, 4 * term + 2, weight * from_g)
-                accumulate(slopes, 4 * term + 3, weight * from_t)
+                accumulate(d_stack, 4 * term, weight * from_a)
+                accumulate(d_stack, 4 * term + 1, weight * from_c)
+                accumulate(d_stack, 4 * term + 2, weight * from_g)
+                accumulate(d_stack, 4 * term + 3, weight * from_t)
 
     for term in range(n_powers - 1, 1, -1):
-        _multiply_pullback(stack, term - 1, term * 0 + 1, slopes, term)
+        _multiply_pullback(stack, term - 1, term * 0 + 1, d_stack, term)
     for row in range(4, 8):
-        store(slopes, row, load(slopes, row) / broadcast(pace))
+        store(d_stack, row, load(d_stack, row) / broadcast(mu))

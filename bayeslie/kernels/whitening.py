@@ -3,8 +3,8 @@
 1. A linear map: a correction of low rank for the strongest correlations, then one within each block of
    coordinates that belong to one edge, then scales.
 2. Each coordinate is bent by a hyperbola, which takes out its skew.
-3. The others follow a *lead* share in proportion to the share itself, not to its log odds. That
-   straightens the ridge between the invariable share and the gamma shape.
+3. The others are sheared along each proportion in `leads`, linearly in the proportion and not in its log
+   odds. That straightens the ridge between the proportion of invariable sites and the gamma shape.
 4. If a prior's concentration is sampled, the others narrow and move with it as they would in a normal
    hierarchy. That opens the funnel.
 """
@@ -24,15 +24,15 @@ SCALE, SKEW, POOLED, DRIFT = range(4)
 class Whitening(NamedTuple):
     """Before the bend, x = scale * blocks(z + axes' (stretch * axes z))."""
 
-    # (4, coordinate): SCALE; SKEW, where 1 straightens the log of a gamma variable; POOLED, the share of its
-    # precision that is due to the concentration; DRIFT, the slope of its mode on the log concentration
+    # (4, coordinate): SCALE; SKEW, where 1 straightens the log of a gamma variable; POOLED, the proportion of
+    # its precision that is due to the concentration; DRIFT, the slope of its mode on the log concentration
     rows: np.ndarray
     axes: np.ndarray  # (rank, coordinate), orthonormal
     stretched: np.ndarray  # (coordinate, rank): their transpose, times each one's stretch
     members: np.ndarray  # (block, member): coordinates
     blocks: np.ndarray  # (block, member, member), symmetric
     leads: np.ndarray  # (lead,): coordinates that are log odds
-    shear: np.ndarray  # (lead, coordinate + 1): each other coordinate's slope on it; then its share at zero
+    shear: np.ndarray  # (lead, coordinate + 1): each other coordinate's slope on it; then its value at 0
     hyperparameter: int  # the coordinate of the log concentration, or -1
 
 
@@ -82,9 +82,9 @@ def _growth(log: float) -> float:
 
 
 @internal
-def _share(growth: float, share: float) -> tuple[float, float]:
-    """The change of a share when its odds grow, scaled to unit slope at zero; and the slope by their log."""
-    whole = 1 + share * growth
+def _proportion_change(growth: float, proportion: float) -> tuple[float, float]:
+    """A proportion's change when its odds grow, scaled to unit slope at 0; and its slope by their log."""
+    whole = 1 + proportion * growth
     return growth / whole, (growth + 1) / (whole * whole)
 
 
@@ -104,7 +104,7 @@ def unwhiten(point: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.nd
         if index % 256 == 255:
             log_jacobian, product = log_jacobian + np.log(product), 1.0
     for lead in range(len(leads)):
-        excess = _share(_growth(bent[leads[lead]]), shear[lead, -1])[0] - straight[leads[lead]]
+        excess = _proportion_change(_growth(bent[leads[lead]]), shear[lead, -1])[0] - straight[leads[lead]]
         for index in range(len(point)):
             bent[index] += shear[lead, index] * excess
     if hyperparameter >= 0:
@@ -123,22 +123,22 @@ def unwhiten_pullback(
     """Turn a gradient by the log coordinates into one by the point, with that of the log Jacobian."""
     rows, axes, stretched, members, blocks, leads, shear, hyperparameter = whitening
     if hyperparameter >= 0:
-        growth, pull = _growth(bent[hyperparameter]), 0.0
+        growth, d_log = _growth(bent[hyperparameter]), 0.0
         for index in range(len(bent)):
             precision = 1 + rows[POOLED, index] * growth
-            shift, slope = _share(growth, rows[POOLED, index])
+            shift, slope = _proportion_change(growth, rows[POOLED, index])
             own = bent[index] - rows[DRIFT, index] * shift
             narrowing = rows[POOLED, index] * slope * precision / 2
-            pull += gradient[index] * (rows[DRIFT, index] * slope - own * narrowing) - narrowing
+            d_log += gradient[index] * (rows[DRIFT, index] * slope - own * narrowing) - narrowing
             gradient[index] /= math.sqrt(precision)
-        gradient[hyperparameter] += pull
+        gradient[hyperparameter] += d_log
     for lead in range(len(leads)):
-        pull, at = 0.0, leads[lead]
+        d_log, at = 0.0, leads[lead]
         for index in range(len(bent)):
-            pull += shear[lead, index] * gradient[index]
+            d_log += shear[lead, index] * gradient[index]
         lean, root = _lean(straight[at], rows[SKEW, at])
         growth = _growth(straight[at] * (1 - lean / (3 + 3 * root)))
-        gradient[at] += pull * (_share(growth, shear[lead, -1])[1] - 1 / (1 - lean / (3 * root)))
+        gradient[at] += d_log * (_proportion_change(growth, shear[lead, -1])[1] - 1 / (1 - lean / (3 * root)))
     for index in range(len(bent)):
         lean, root = _lean(straight[index], rows[SKEW, index])
         slope, curvature = 1 - lean / (3 * root), -rows[SKEW, index] / (3 * root * root * root)
@@ -149,7 +149,7 @@ def unwhiten_pullback(
 
 @kernel
 def whiten(point: np.ndarray, inverse: Whitening) -> None:
-    """Undo `colour` in place, given its whitening with the stretches and blocks inverted."""
+    """Undo `unwhiten` in place, given its whitening with the stretches and blocks inverted."""
     rows, axes, shrunk, members, blocks, leads, shear, hyperparameter = inverse
     if hyperparameter >= 0:
         growth = _growth(point[hyperparameter])
@@ -158,7 +158,8 @@ def whiten(point: np.ndarray, inverse: Whitening) -> None:
             point[index] = (point[index] - rows[DRIFT, index] * growth / precision) * math.sqrt(precision)
     for lead in range(len(leads)):
         at = leads[lead]
-        excess = _share(_growth(point[at]), shear[lead, -1])[0] - _unbend(point[at], rows[SKEW, at])
+        change, _ = _proportion_change(_growth(point[at]), shear[lead, -1])
+        excess = change - _unbend(point[at], rows[SKEW, at])
         for index in range(len(point)):
             point[index] -= shear[lead, index] * excess
     for index in range(len(point)):
