@@ -24,25 +24,25 @@ class Optimum(NamedTuple):
 
 
 def maximise(objective: Objective, start: np.ndarray, scale: np.ndarray, tolerance: float) -> Optimum:
-    """Climb until no slope exceeds `tolerance`; `scale` is roughly each coordinate's standard error."""
+    """Ascend until the scaled gradient is within `tolerance`; `scale` is roughly each standard error."""
     point, (value, gradient) = start, objective(start)
     memory, count = np.zeros((_MEMORY, 2, len(start))), 0
     step, before = np.zeros(len(start)), gradient
     for _ in range(_MOST_STEPS):
-        step, slope, steepest, count = next_direction(memory, count, scale, step, before, gradient)
-        if not steepest > tolerance:
+        step, slope, max_gradient, count = next_direction(memory, count, scale, step, before, gradient)
+        if not max_gradient > tolerance:
             break
-        if found := _search_line(objective, point, value, step, slope):
+        if found := _line_search(objective, point, value, step, slope):
             before = gradient
             step, point, value, gradient = found
         elif count:
             step, count = 0 * step, 0
         else:
             break
-    return Optimum(point, value, steepest)
+    return Optimum(point, value, max_gradient)
 
 
-def _search_line(
+def _line_search(
     objective: Objective, start: np.ndarray, value: float, direction: np.ndarray, slope: float
 ) -> tuple[np.ndarray, np.ndarray, float, np.ndarray] | None:
     """A step that meets Wolfe's conditions, or at least gains, with its point, value and gradient."""
@@ -59,7 +59,8 @@ def _search_line(
             break
         else:
             long, fall = length, value + length * slope - new
-            peak = length * slope / (2 * fall) if 0 < fall < np.inf else 0.0
-            length = (short + long) / 2 if short else length * max(peak, 0.1)
+            # Of the parabola through the two values and the first slope.
+            vertex = length * slope / (2 * fall) if 0 < fall < np.inf else 0.0
+            length = (short + long) / 2 if short else length * max(vertex, 0.1)
         step = length * direction
     return found

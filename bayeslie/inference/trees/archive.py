@@ -1,8 +1,8 @@
-"""Leaps between peaks, by way of trees that were seen in the warm-up.
+"""Independence proposals between local optima, by way of trees that were seen in the warm-up.
 
-Where the current tree and an archived one differ, they differ in regions that shared edges fence off. A leap
+Where the current tree and an archived one differ, they differ in regions that shared edges bound. A proposal
 takes over the archived tree's resolution of one region, or of all. The edges of the region and of its
-fence are shifted by the difference between their typical lengths before and after.
+boundary are shifted by the difference between their typical lengths before and after.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslie.inference.trees.spr import State
 
-_WHOLE_SHARE = 0.15
+_P_WHOLE_TREE = 0.15
 
 
 def _smallest_above(clade: int, candidates: list[int], everyone: int) -> int:
@@ -26,7 +26,8 @@ class Archive:
     def __init__(self, typical: Callable[[State], np.ndarray]) -> None:
         self.states: list[State] = []
         self._holders: dict[int, int] = {}  # for each clade, a bit for each state that has it
-        self._typical, self._lengths = typical, {}  # type: ignore[var-annotated]
+        self._typical = typical
+        self._lengths: dict[int, dict[int, float]] = {}  # by state, then by clade
 
     def add(self, state: State) -> None:
         for clade in state.clades:
@@ -53,29 +54,31 @@ class Archive:
         """New clades, edge for edge; the edges to shift, and by how much; and the log Hastings ratio."""
         other = self.states[generator.integers(len(self.states))].clades
         own, theirs = set(state.clades), set(other)
-        fence = [clade for clade in state.clades if clade in theirs]
+        boundary = [clade for clade in state.clades if clade in theirs]
         old, new = (
             [each for each in state.clades if each not in theirs],
             [each for each in other if each not in own],
         )
         if not old:
             return None
-        if generator.random() > _WHOLE_SHARE:
+        if generator.random() > _P_WHOLE_TREE:
             # A region is reached through any of its clades, and has as many before as after.
             chosen = state.clades[generator.integers(n_taxa, len(state.clades))]
             if chosen in theirs:
                 return None
-            inner, everyone = fence[n_taxa:], (1 << n_taxa) - 1
+            inner, everyone = boundary[n_taxa:], (1 << n_taxa) - 1
             top = _smallest_above(chosen, inner, everyone)
             old, new = (
                 [each for each in side if _smallest_above(each, inner, everyone) == top]
                 for side in (old, new)
             )
-            fence = [each for each in fence if each == top or _smallest_above(each, inner, everyone) == top]
-        here, there = self._having(old + fence), self._having(new + fence)
+            boundary = [
+                each for each in boundary if each == top or _smallest_above(each, inner, everyone) == top
+            ]
+        here, there = self._having(old + boundary), self._having(new + boundary)
         if not here:
             return None
-        shifts = self._first_lengths(there, new + fence) - self._first_lengths(here, old + fence)
+        shifts = self._first_lengths(there, new + boundary) - self._first_lengths(here, old + boundary)
         edge_of, swap = (
             {clade: edge for edge, clade in enumerate(state.clades)},
             dict(zip(old, new, strict=True)),
@@ -83,7 +86,7 @@ class Archive:
         clades = [swap.get(clade, clade) for clade in state.clades]
         return (
             clades,
-            [edge_of[each] for each in old + fence],
+            [edge_of[each] for each in old + boundary],
             shifts,
             math.log(here.bit_count() / there.bit_count()),
         )

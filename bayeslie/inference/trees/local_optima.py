@@ -1,4 +1,4 @@
-"""Peaks of the likelihood among trees, found by shaking a tree and letting it climb."""
+"""Local optima of the likelihood among trees, found by perturbing a tree and optimising it again."""
 
 from collections.abc import Iterator
 
@@ -9,8 +9,8 @@ from bayeslie.inference.optimise import maximise
 from bayeslie.inference.trees.spr import SprProposal, State
 
 _LEAST_GAIN = 0.02
-_MOST_SWEEPS = 30
-_HEATS = (0.05, 0.4)
+_MOST_ROUNDS = 30
+_INVERSE_TEMPERATURES = (0.05, 0.4)
 
 
 def fit_lengths(spr: SprProposal, state: State) -> tuple[State, float]:
@@ -28,17 +28,17 @@ def fit_lengths(spr: SprProposal, state: State) -> tuple[State, float]:
     return state._replace(values=values), best.value
 
 
-def fit_shared(spr: SprProposal, state: State) -> tuple[State, float]:
+def fit_parameters(spr: SprProposal, state: State) -> tuple[State, float]:
     best = optimise(spr.topologies.with_parents(state.parent), state.values)
     return state._replace(values=best.values), best.log_likelihood
 
 
-def ascend(
+def optimise_tree(
     spr: SprProposal, state: State, generator: np.random.Generator, since: State | None = None
 ) -> tuple[State, float]:
     """Move subtrees and refit the lengths in turn, until no move near the last changes gains."""
     state, value = fit_lengths(spr, state)
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(_MOST_ROUNDS):
         moved, gain = spr.sweep(state, np.inf, generator, since=since)
         if gain:
             since, (state, value) = state, fit_lengths(spr, moved)
@@ -50,20 +50,20 @@ def ascend(
 def local_optima(
     spr: SprProposal, state: State, generator: np.random.Generator
 ) -> Iterator[tuple[State, float]]:
-    """Peaks without end. Each is reached from a shaken copy of a good one, and the first from `state`."""
-    state = fit_shared(spr, ascend(spr, fit_shared(spr, state)[0], generator)[0])[0]
-    state, value = ascend(spr, state, generator)
+    """Local optima without end. The first is reached from `state`, and the rest by perturbing good ones."""
+    state = fit_parameters(spr, optimise_tree(spr, fit_parameters(spr, state)[0], generator)[0])[0]
+    state, value = optimise_tree(spr, state, generator)
     best = value
     yield state, value
     while True:
-        inverse_temperature, share = np.exp(generator.uniform(*np.log(_HEATS))), generator.uniform(0.15, 0.6)
-        trial, new = ascend(
-            spr, spr.sweep(state, inverse_temperature, generator, share, perturb=True)[0], generator, state
-        )
+        inverse_temperature = np.exp(generator.uniform(*np.log(_INVERSE_TEMPERATURES)))
+        proportion = generator.uniform(0.15, 0.6)
+        perturbed, _ = spr.sweep(state, inverse_temperature, generator, proportion, perturb=True)
+        trial, new = optimise_tree(spr, perturbed, generator, state)
         if new > best + 1:
-            trial, new = fit_shared(spr, trial)
+            trial, new = fit_parameters(spr, trial)
         yield trial, new
-        # Going on from a slightly lower peak lets the search cross wide valleys.
+        # Going on from a slightly lower optimum lets the search cross wide valleys.
         best = max(best, new)
         if new > best - 5 * generator.exponential():
             state = trial

@@ -16,7 +16,7 @@ from bayeslie.data.clades import assemble, clades_of, interchanges, topologies
 from bayeslie.errors import InputError, check_count
 from bayeslie.inference.ml.maximum import fit, quick_fit, warn_if_unconverged
 from bayeslie.inference.runtime.workers import Workers, working
-from bayeslie.inference.trees.local_optima import ascend, fit_lengths, local_optima
+from bayeslie.inference.trees.local_optima import fit_lengths, local_optima, optimise_tree
 from bayeslie.inference.trees.spr import SprProposal, State, partial_bytes
 from bayeslie.inference.trees.starts import outgroup_clade, resolve, starting_inputs
 from bayeslie.likelihood.build import build_problems, single_model
@@ -27,7 +27,7 @@ from bayeslie.progress import progress, silent
 from bayeslie.results.fit import Fit
 from bayeslie.seeds import choose_seed
 
-_PATIENCE = 50  # peaks in a row that are no higher, after which a thorough search ends
+_PATIENCE = 50  # local optima in a row that are no higher, after which a thorough search ends
 _QUICK_PATIENCE = 6
 _NO_LENGTH = 1e-7
 _NEAR = 3.0
@@ -40,14 +40,14 @@ class TreeFit(Fit):
     """A fit on the best tree found, with the best `trees` that were seen and their log-likelihoods."""
 
     trees: tuple[tuple[Tree, float], ...] = ()
-    support_by_edge: np.ndarray | None = None  # the share of bootstrap trees that have each edge of `tree`
+    support_by_edge: np.ndarray | None = None  # the proportion of bootstrap trees with each edge of `tree`
 
     @classmethod
     def of(cls, fit: Fit, trees: tuple[tuple[Tree, float], ...], support: np.ndarray | None) -> "TreeFit":
         return cls(fit.problem, fit.values, fit.log_likelihood, fit.converged, fit.trace, trees, support)
 
 
-def guide_of(model: Any) -> Any:
+def _surrogate_model(model: Any) -> Any:
     """The nearest model that has a single process, under which subtrees are moved."""
     if isinstance(model, Heterogeneous):
         return model.model
@@ -56,16 +56,16 @@ def guide_of(model: Any) -> Any:
     return model
 
 
-def start_walk(inputs: Inputs, model: Any) -> tuple[SprProposal, State]:
+def _initial_state(inputs: Inputs, model: Any) -> tuple[SprProposal, State]:
     problem = _problem(inputs, model, resolve(inputs.tree))
     spr = SprProposal(problem, outgroup=outgroup_clade(inputs))
     return spr, spr.of(problem.sites.tree, problem.start)
 
 
-def _polish(spr: SprProposal, state: State, generator: np.random.Generator) -> tuple[State, float]:
+def _refine(spr: SprProposal, state: State, generator: np.random.Generator) -> tuple[State, float]:
     """A move is scored with most lengths held, so those that nearly gained are tried with all refitted."""
     while True:
-        state, value = ascend(spr, state, generator)
+        state, value = optimise_tree(spr, state, generator)
         trials: dict[bytes, State] = {}
         for _ in range(2):
             if not spr.sweep(state, np.inf, generator)[1]:
@@ -81,10 +81,10 @@ def _polish(spr: SprProposal, state: State, generator: np.random.Generator) -> t
 
 
 def search_local_optima(inputs: Inputs, model: Any, patience: int, seed: Any, bar: Any = None) -> list[Tree]:
-    """The best peaks that were seen, highest first."""
+    """The best local optima that were seen, highest first."""
     if inputs.alignment.n_taxa < 4:
         return [inputs.tree]
-    generator, (spr, state) = np.random.default_rng(seed), start_walk(inputs, model)
+    generator, (spr, state) = np.random.default_rng(seed), _initial_state(inputs, model)
     found: dict[bytes, tuple[State, float]] = {}
     best, idle = -np.inf, 0
     for optimum, value in local_optima(spr, state, generator):
@@ -97,7 +97,7 @@ def search_local_optima(inputs: Inputs, model: Any, patience: int, seed: Any, ba
     ranked = sorted(found.values(), key=lambda each: -each[1])[:_KEPT_TREES]
     if patience > _QUICK_PATIENCE:
         ranked[:3] = sorted(
-            (_polish(spr, optimum, generator) for optimum, _ in ranked[:3]), key=lambda each: -each[1]
+            (_refine(spr, optimum, generator) for optimum, _ in ranked[:3]), key=lambda each: -each[1]
         )
     return [spr.tree(optimum) for optimum, _ in ranked]
 
@@ -188,9 +188,9 @@ def _search(
         each = topologies(inputs.alignment.n_taxa, ranking.rooted)
         ranking.add(_from_clades(inputs, clades, np.nan, ranking.rooted) for clades in each)
         return ranking.best(_KEPT_TREES)
-    guide = guide_of(model)
-    trees = search_local_optima(inputs, guide, patience, seed, bar)
-    if guide is model and not ranking.rooted:
+    surrogate = _surrogate_model(model)
+    trees = search_local_optima(inputs, surrogate, patience, seed, bar)
+    if surrogate is model and not ranking.rooted:
         return trees
     ranking.add(trees)
     leader = None
