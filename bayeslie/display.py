@@ -3,17 +3,34 @@
 import html
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 _DECIMALS = {"pareto_k": 2, "probability": 3, "rhat": 3, "ess": 0, "log_likelihood": 2, "evidence_se": 2}
 _DECIMALS |= {"share_of_length": 3}
 _CELL = "padding:2px 10px;vertical-align:top;text-align:"
 _BASE_COLORS = {"A": "#009e7355", "C": "#0072b255", "G": "#e69f0055", "T": "#cc79a755"}
-_PREVIEW_TAXA, _PREVIEW_SITES = 12, 60
 _MOST_DRAWN_TAXA = 300
+
+
+class TreeLike(Protocol):
+    """What drawing and writing need of a `Tree`, whose methods call them."""
+
+    @property
+    def taxa(self) -> tuple[str, ...]: ...
+    @property
+    def parent(self) -> "np.ndarray": ...
+    @property
+    def lengths(self) -> "np.ndarray": ...
+    @property
+    def rooted(self) -> bool: ...
+    @property
+    def n_edges(self) -> int: ...
+    @property
+    def children(self) -> list[list[int]]: ...
 
 
 def rounded(table: "pd.DataFrame") -> "pd.DataFrame":
@@ -89,7 +106,7 @@ def card(title: str, *parts: object, notes: Iterable[str] = ()) -> str:
     return str(tag("div", tag("strong", title), *parts, *lines, class_="tex2jax_ignore mathjax_ignore"))
 
 
-def numbers(array: Any, labels: Sequence[Iterable[object]]) -> str:
+def numbers(array: "np.ndarray", labels: Sequence[Iterable[object]]) -> str:
     """A number, a labelled vector or a labelled matrix; with more dimensions, one for each first label."""
     if len(labels) > 2:
         return facts(
@@ -103,37 +120,25 @@ def numbers(array: Any, labels: Sequence[Iterable[object]]) -> str:
     return f"{float(array):.4g}"
 
 
-def _preview(alignment: Any) -> tuple[dict[str, str], list[str]]:
-    """The top left corner of an alignment, and a note if there is more."""
-    corner = alignment.take(alignment.taxa[:_PREVIEW_TAXA])
-    corner = corner.take_sites(range(min(alignment.n_sites, _PREVIEW_SITES)))
-    note = f"The first {corner.n_sites} sites of {corner.n_taxa} taxa are shown."
-    rows = dict(zip(shortened(corner.taxa), corner.sequences.values(), strict=True))
-    return rows, [note] * (corner.states.shape != alignment.states.shape)
-
-
-def alignment_text(alignment: Any) -> str:
-    rows, notes = _preview(alignment)
+def alignment_text(title: str, rows: Mapping[str, str], notes: Iterable[str]) -> str:
     width = max(map(len, rows))
-    return "\n".join([repr(alignment), *(f"{name:{width}}  {text}" for name, text in rows.items()), *notes])
+    return "\n".join([title, *(f"{name:{width}}  {text}" for name, text in rows.items()), *notes])
 
 
-def alignment_html(alignment: Any) -> str:
-    rows, notes = _preview(alignment)
-
+def alignment_html(title: str, rows: Mapping[str, str], notes: Iterable[str]) -> str:
     def colored(base: str) -> str:
         return tag("span", base, style=f"background:{_BASE_COLORS[base]}") if base in _BASE_COLORS else base
 
     style = "font-family:monospace;white-space:pre"
     shown = facts({name: tag("span", *map(colored, text), style=style) for name, text in rows.items()})
-    return card(repr(alignment), scrolling(shown), notes=notes)
+    return card(title, scrolling(shown), notes=notes)
 
 
-def has_lengths(tree: Any) -> bool:
+def has_lengths(tree: TreeLike) -> bool:
     return bool(tree.lengths.sum() > 0)  # false also if any is NaN
 
 
-def tree_layout(tree: Any) -> tuple[list[float], list[float]]:
+def tree_layout(tree: TreeLike) -> tuple[list[float], list[float]]:
     """Each node's distance from the root, and its row. A tree without lengths has its tips in line."""
     children, n_tips, parent = tree.children, len(tree.taxa), tree.parent.tolist()
     sizes, heights = [1] * len(children), [0.0] * len(children)
@@ -154,7 +159,7 @@ def tree_layout(tree: Any) -> tuple[list[float], list[float]]:
     return depths, rows
 
 
-def tree_text(tree: Any, width: int = 40) -> str:
+def tree_text(tree: TreeLike, width: int = 40) -> str:
     """An outline, roughly to scale, with a line for each taxon."""
     if len(tree.taxa) > _MOST_DRAWN_TAXA:
         return repr(tree)
@@ -176,7 +181,7 @@ def tree_text(tree: Any, width: int = 40) -> str:
     return "\n".join(lines)
 
 
-def tree_picture(tree: Any, width: int = 320, step: int = 16) -> Html:
+def tree_picture(tree: TreeLike, width: int = 320, step: int = 16) -> Html:
     """An SVG drawing, with a scale bar if the tree has lengths."""
     if len(tree.taxa) > _MOST_DRAWN_TAXA:
         return tag("div", f"A tree of over {_MOST_DRAWN_TAXA} taxa is drawn only by plot_tree.")

@@ -12,12 +12,13 @@ from bayeslie.data.alphabet import LETTERS, UNKNOWN, encode
 from bayeslie.data.names import checked_taxa, listing, locate
 from bayeslie.data.patterns import compress
 from bayeslie.data.site_sets import SiteSets, checked_sites, codon_sites
-from bayeslie.display import alignment_html, alignment_text
+from bayeslie.display import alignment_html, alignment_text, shortened
 from bayeslie.errors import InputError, check_count
 
 type Rows = Sequence[tuple[str, str]]
 
 _FREQUENCY_FLOOR = 1e-4
+_PREVIEW_TAXA, _PREVIEW_SITES = 12, 60
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -80,10 +81,17 @@ class Alignment:
         return f"Alignment({self.n_taxa} taxa, {self.n_sites} sites{''.join(notes)})"
 
     def __str__(self) -> str:
-        return alignment_text(self)
+        return alignment_text(repr(self), *self._preview())
 
     def _repr_html_(self) -> str:
-        return alignment_html(self)
+        return alignment_html(repr(self), *self._preview())
+
+    def _preview(self) -> tuple[dict[str, str], list[str]]:
+        """The top left corner, and a note if there is more."""
+        corner = self.take(self.taxa[:_PREVIEW_TAXA]).take_sites(range(min(self.n_sites, _PREVIEW_SITES)))
+        note = f"The first {corner.n_sites} sites of {corner.n_taxa} taxa are shown."
+        rows = dict(zip(shortened(corner.taxa), corner.sequences.values(), strict=True))
+        return rows, [note] * (corner.states.shape != self.states.shape)
 
     @property
     def n_taxa(self) -> int:
@@ -161,10 +169,10 @@ class Alignment:
         return dict(zip(self.taxa, texts, strict=True))
 
     def empirical_frequencies(self) -> np.ndarray:
-        """The shares of A, C, G and T (4,).
+        """The proportions of A, C, G and T (4,).
 
-        EM divides each ambiguity code among its bases, and unknown bases are ignored. Shares are raised
-        to 1e-4 and renormalised, so that an absent base leaves a model's likelihood finite.
+        EM divides each ambiguity code among its bases, and unknown bases are ignored. Proportions are
+        raised to 1e-4 and renormalised, so that an absent base leaves a model's likelihood finite.
         """
         totals = np.sum([np.bincount(row, self.counts, 16) for row in self.patterns], axis=0)
         seen = np.flatnonzero(totals[:UNKNOWN])

@@ -197,7 +197,7 @@ class Tree:
         return tree._with_marks_of(self.marks, self._clade_bits(number)) if any(self.marks) else tree
 
     def with_twins(self, twins: Mapping[str, str]) -> "Tree":
-        """With each new taxon at no distance from the one that it maps to."""
+        """With each new taxon attached at no distance from the one that it maps to."""
         if not twins:
             return self
         n_tips, fresh = len(self.taxa), self.n_edges + len(twins) + 1

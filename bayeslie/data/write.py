@@ -4,20 +4,17 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayeslie.data.names import quote
+from bayeslie.display import TreeLike
 from bayeslie.errors import InputError
 
-if TYPE_CHECKING:
-    from bayeslie.data.tree import Tree
-
-type Annotations = Mapping[str, Iterable[Any]]
+type Annotations = Mapping[str, Iterable[object]]
 
 
-def trees_to_nexus(trees: Iterable["Tree"]) -> str:
+def trees_to_nexus(trees: Iterable[TreeLike]) -> str:
     """NEXUS text for trees on the same taxa, which one translate table names."""
     trees = list(trees)
     if not trees:
@@ -29,7 +26,7 @@ def trees_to_nexus(trees: Iterable["Tree"]) -> str:
     return _nexus(taxa, [_numbered(tree, taxa, [""] * (tree.n_edges + 1)) for tree in trees])
 
 
-def annotated_nexus(tree: "Tree", annotations: Annotations) -> str:
+def annotated_nexus(tree: TreeLike, annotations: Annotations) -> str:
     fields: list[list[str]] = [[] for _ in range(tree.n_edges + 1)]
     for key, values in annotations.items():
         if not isinstance(key, str) or not re.fullmatch(r"[\w%.!-]+", key):
@@ -41,10 +38,9 @@ def annotated_nexus(tree: "Tree", annotations: Annotations) -> str:
     return _nexus(tree.taxa, [_numbered(tree, tree.taxa, comments)])
 
 
-def supported_newick(tree: "Tree", support: Iterable[float | None] | None, quote_underscores: bool) -> str:
-    labels = [quote(name, quote_underscores) for name in tree.taxa] + [""] * (
-        tree.n_edges + 1 - len(tree.taxa)
-    )
+def supported_newick(tree: TreeLike, support: Iterable[float | None] | None, quote_underscores: bool) -> str:
+    labels = [quote(name, quote_underscores) for name in tree.taxa]
+    labels += [""] * (tree.n_edges + 1 - len(labels))
     for node, value in enumerate(() if support is None else _per_node(tree, "support", support)):
         if node >= len(tree.taxa) and not _is_missing(value):
             if not isinstance(value, Real):
@@ -53,11 +49,11 @@ def supported_newick(tree: "Tree", support: Iterable[float | None] | None, quote
     return _brackets(tree, labels)
 
 
-def rooting_flag(tree: "Tree") -> str:
+def rooting_flag(tree: TreeLike) -> str:
     return "[&R] " if tree.rooted else "[&U] "
 
 
-def _brackets(tree: "Tree", labels: list[str]) -> str:
+def _brackets(tree: TreeLike, labels: list[str]) -> str:
     lengths = ["" if math.isnan(length) else f":{length!r}" for length in tree.lengths.tolist()] + [";"]
     parts: list[str] = []
     stack: list[int | str] = [tree.n_edges]
@@ -75,7 +71,7 @@ def _brackets(tree: "Tree", labels: list[str]) -> str:
     return "".join(parts)
 
 
-def _numbered(tree: "Tree", taxa: Sequence[str], comments: list[str]) -> str:
+def _numbered(tree: TreeLike, taxa: Sequence[str], comments: list[str]) -> str:
     numbers = {name: number for number, name in enumerate(taxa, 1)}
     tips = [f"{numbers[name]}{comment}" for name, comment in zip(tree.taxa, comments, strict=False)]
     return rooting_flag(tree) + _brackets(tree, tips + comments[len(tips) :])
@@ -90,26 +86,25 @@ def _nexus(taxa: Sequence[str], newicks: list[str]) -> str:
     return "\n".join([*lines, "end;", ""])
 
 
-def _per_node(tree: "Tree", what: str, values: Any) -> list[Any]:
+def _per_node(tree: TreeLike, what: str, values: object) -> list[object]:
     if hasattr(values, "__array__"):
         values = np.asarray(values).tolist()
-    is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-    values = list(values) if is_list else []
-    if len(values) not in (tree.n_edges, tree.n_edges + 1):
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str | Mapping) else None
+    if listed is None or len(listed) not in (tree.n_edges, tree.n_edges + 1):
         raise InputError(
             f"{what} needs a list with a value per edge ({tree.n_edges}) or per node ({tree.n_edges + 1})"
-            + (f", not {len(values)}" if is_list else "")
+            + ("" if listed is None else f", not {len(listed)}")
         )
-    return values
+    return listed
 
 
-def _is_missing(value: Any) -> bool:
+def _is_missing(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_missing, value))
     return value is None or (isinstance(value, Real) and math.isnan(value))
 
 
-def _value(key: str, value: Any) -> str:
+def _value(key: str, value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, Real):
