@@ -16,8 +16,9 @@ from bayeslie.data import Tree, read_tree
 BURN_IN = 0.1
 # Far below the slowest parameter's autocorrelation time, yet rare enough that writing costs little.
 SAMPLE_EVERY = 200
+BEAGLE = "set usebeagle=yes beaglesse=yes beaglescaling=dynamic beagleresource=0 beaglethreads=no;"
 
-SCRIPT = """#NEXUS
+DATA = """#NEXUS
 begin data;
 dimensions ntax={n_taxa} nchar={n_sites};
 format datatype=dna gap=- missing=?;
@@ -25,12 +26,13 @@ matrix
 {matrix}
 ;
 end;
-begin trees;
+"""
+SCRIPT = """begin trees;
 tree given = [&U] {newick}
 end;
 begin mrbayes;
 set autoclose=yes nowarnings=yes seed={seed} swapseed={seed};
-set usebeagle=yes beaglesse=yes beaglescaling=dynamic beagleresource=0 beaglethreads=no;
+{beagle}
 lset {model};
 prset topologypr=fixed(given);
 mcmcp nruns=1 nchains=1;
@@ -56,16 +58,18 @@ class MrBayesRun:
         return self.smallest_ess / self.cpu_seconds
 
 
+def data_block(alignment):
+    """MrBayes is particular about names, so the taxa are t0, t1 and so on."""
+    rows = (f"t{number} {text}" for number, text in enumerate(alignment.sequences.values()))
+    return DATA.format(n_taxa=alignment.n_taxa, n_sites=alignment.n_sites, matrix="\n".join(rows))
+
+
 @contextlib.contextmanager
 def _chain(alignment, tree, moves="", **settings):
     """Run MrBayes, and give the folder of its files, its CPU time and what it printed."""
-    # MrBayes is particular about names, so it gets plain ones.
     names = [f"t{number}" for number in range(len(tree.taxa))]
-    rows = (f"{name} {alignment.sequences[taxon]}" for name, taxon in zip(names, tree.taxa, strict=True))
-    script = SCRIPT.format(
-        n_taxa=len(names),
-        n_sites=alignment.n_sites,
-        matrix="\n".join(rows),
+    script = data_block(alignment.take(tree.taxa)) + SCRIPT.format(
+        beagle=BEAGLE,
         newick=Tree(names, tree.parent, np.full(tree.n_edges, np.nan)).to_newick(),
         moves=moves,
         **settings,

@@ -6,21 +6,14 @@ from collections import Counter
 from pathlib import Path
 
 from common import run
+from peers.mrbayes import BEAGLE, data_block
 
 import bayeslie as bl
 
 BURN_IN = 0.25
-SCRIPT = """#NEXUS
-begin data;
-dimensions ntax={n_taxa} nchar={n_sites};
-format datatype=dna gap=- missing=?;
-matrix
-{matrix}
-;
-end;
-begin mrbayes;
+SCRIPT = """begin mrbayes;
 set autoclose=yes nowarnings=yes seed=1 swapseed=1;
-set usebeagle=yes beaglesse=yes beaglescaling=dynamic beagleresource=0 beaglethreads=no;
+{beagle}
 {model}
 mcmc ngen={generations} samplefreq=100 printfreq={generations} checkpoint=no mcmcdiagn=no filename=chain;
 quit;
@@ -38,11 +31,10 @@ def iqtree_search(path):
 
 def mrbayes_splits(alignment, model, generations):
     """The CPU time of two runs of four chains, and each run's split frequencies by `Tree.splits`."""
-    rows = (f"t{number} {text}" for number, text in enumerate(alignment.sequences.values()))
-    sizes = {"n_taxa": alignment.n_taxa, "n_sites": alignment.n_sites, "generations": generations}
+    script = data_block(alignment) + SCRIPT.format(beagle=BEAGLE, model=model, generations=generations)
     numbers, runs = [str(number + 1) for number in range(alignment.n_taxa)], []
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "run.nex").write_text(SCRIPT.format(matrix="\n".join(rows), model=model, **sizes))
+        Path(folder, "run.nex").write_text(script)
         seconds = run("mb", "run.nex", cwd=folder).cpu_seconds
         for path in sorted(Path(folder).glob("chain.run*.t")):
             trees = re.findall(r"\[&U\] (.*;)", re.sub(r":[^,)]+", "", path.read_text()))
