@@ -9,7 +9,7 @@ LIMITS = {
     "taxa in a search for shifts": 200,
     "taxa in a search of trees": 2000,
     "taxa in an exhaustive search": 8,
-    "bytes of messages in a search of trees": 4 * 10**9,
+    "bytes of partial likelihoods in a search of trees": 4 * 10**9,
     "taxa in pairwise tests": 2000,
     "taxa times sites": 10**9,
     "taxa times rate classes": 500_000,

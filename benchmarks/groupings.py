@@ -22,7 +22,7 @@ def matched_priors(model):
     return {"exchangeabilities": bl.Prior("Dirichlet", a=2 - 1 / group_sizes(code))} if max(code) else {}
 
 
-def shares(codes):
+def proportions(codes):
     return pd.Series(codes).value_counts(normalize=True)
 
 
@@ -38,7 +38,7 @@ def prior_rows(alignment, tree):
     every = [base.code for base in bl.list_models("groupings")]
     yield Row(
         "MrBayes's prior: distance of the number of groups from that of equal weights",
-        distance(shares([max(code) for code in codes]), shares([max(code) for code in every])),
+        distance(proportions([max(code) for code in codes]), proportions([max(code) for code in every])),
         unit="",
     )
     for size in (1, 2, 4):
@@ -57,13 +57,13 @@ def rows():
     codes = pd.Index([result.models[label].substitution.code for label in weights.index], tupleize_cols=False)
     ours = pd.Series(weights.to_numpy(), codes).sort_values(ascending=False)
     visits = jump_among_groupings(alignment, tree, GENERATIONS)[1]
-    theirs, half = shares(visits), len(visits) // 2
+    theirs, half = proportions(visits), len(visits) // 2
     yield Row(f"{DATA}: posteriors sampled after screening", len(ours), unit="")
     for code, probability in ours.head(5).items():
         yield Row(f"probability of {''.join(map(str, code))}", probability, theirs[code], "")
     yield Row("largest difference of a probability", ours.sub(theirs, fill_value=0).abs().max(), unit="")
     yield Row("total variation distance", distance(ours, theirs), unit="")
-    between = distance(shares(visits[:half]), shares(visits[half:]))
+    between = distance(proportions(visits[:half]), proportions(visits[half:]))
     yield Row("the same between the halves of MrBayes's chain", between, unit="")
-    biased = shares(jump_among_groupings(alignment, tree, GENERATIONS, default_moves=True)[1])
+    biased = proportions(jump_among_groupings(alignment, tree, GENERATIONS, default_moves=True)[1])
     yield Row("the same between ours and MrBayes's with its default moves", distance(ours, biased), unit="")

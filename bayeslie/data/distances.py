@@ -41,7 +41,7 @@ def neighbour_joining(alignment: AlignmentSource) -> Tree:
 def jukes_cantor(alignment: Alignment) -> np.ndarray:
     """Distances -3/4 log(1 - 4p/3), of shape (n_taxa, n_taxa).
 
-    p is the share of differences among the n sites where both sequences have a plain base. A saturated
+    p is the proportion of differences among the n sites where both sequences have a plain base. A saturated
     pair gets 3/4 log(3n), the most that n sites can measure. A pair with n = 0 gets the shortest way
     through a near neighbour that overlaps both, or else the mean of the other distances.
     """
@@ -92,8 +92,8 @@ def join(distances: np.ndarray, nodes: list[int], next_node: int) -> list[Edge]:
         previous, u = u, totals / (n - 2)
         bounds -= (u - previous).max()
         i, j = _closest_pair(d, u, bounds)
-        span, share = d[i, j], (d[i, j] + u[i] - u[j]) / 2
-        edges += [(nodes[i], next_node, max(0.0, share)), (nodes[j], next_node, max(0.0, span - share))]
+        span, to_i = d[i, j], (d[i, j] + u[i] - u[j]) / 2
+        edges += [(nodes[i], next_node, max(0.0, to_i)), (nodes[j], next_node, max(0.0, span - to_i))]
 
         # The new node takes row i, and the last node moves to row j, so that the matrix stays dense.
         merged = (d[i] + d[j] - span) / 2

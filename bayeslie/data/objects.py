@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bayeslie.data.alignment import Alignment
 from bayeslie.data.alphabet import letter_for, squeeze
@@ -13,7 +13,11 @@ from bayeslie.data.site_sets import SiteSets, checked_sites
 from bayeslie.data.tree import Tree
 from bayeslie.errors import InputError
 
-type Described = tuple[list[Any], Any, Any]  # a node's children, label and length
+if TYPE_CHECKING:
+    import dendropy
+    from Bio.Phylo.BaseTree import Clade
+
+type Described[Item] = tuple[list[Item], str | None, float | None]  # a node's children, label and length
 
 
 def alignment_from(source: Any) -> Alignment:
@@ -32,7 +36,7 @@ def alignment_from(source: Any) -> Alignment:
     return Alignment.from_rows([(name, _text(name, sequence)) for name, sequence in rows])
 
 
-def is_tree(source: Any) -> bool:
+def is_tree(source: object) -> bool:
     return any(_has(source, name) for name in ("seed_node", "get_terminals", "get_newick"))
 
 
@@ -45,7 +49,7 @@ def tree_from(source: Any) -> Tree:
     return _walk(source, lambda node: (list(node.children), node.name, node.length), None)
 
 
-def _has(source: Any, *names: str) -> bool:
+def _has(source: object, *names: str) -> bool:
     return all(hasattr(source, name) for name in names)
 
 
@@ -54,7 +58,7 @@ def _check_kind(kind: str) -> None:
         raise InputError(f"the sequences are of the type {kind!r}, but only DNA and RNA can be analysed")
 
 
-def _record_names(records: list[Any], source: Any) -> list[str]:
+def _record_names(records: list[Any], source: object) -> list[str]:
     if not all(_has(record, "id", "seq", "description") for record in records):
         raise InputError(
             "an alignment is a path, a dict, an Alignment, or named sequences from Biopython, DendroPy "
@@ -76,7 +80,7 @@ def _text(name: str, sequence: Any) -> str:
     return squeeze(str(sequence))
 
 
-def _dendropy_alignment(matrix: Any) -> Alignment:
+def _dendropy_alignment(matrix: "dendropy.CharacterMatrix") -> Alignment:
     _check_kind(matrix.data_type)
     rows = [
         (taxon.label, "".join(state.symbol or letter_for(state.fundamental_symbols) for state in states))
@@ -93,16 +97,16 @@ def _dendropy_alignment(matrix: Any) -> Alignment:
     return Alignment.from_rows(rows, sets)
 
 
-def _dendropy_node(node: Any) -> Described:
+def _dendropy_node(node: "dendropy.Node") -> Described["dendropy.Node"]:
     return node.child_nodes(), node.label if node.taxon is None else node.taxon.label, node.edge_length
 
 
-def _biopython_node(clade: Any) -> Described:
+def _biopython_node(clade: "Clade") -> Described["Clade"]:
     # Its NEXUS reader leaves the quotes around a name.
     return clade.clades, clade.name and unquote(clade.name), clade.branch_length
 
 
-def _walk(root: Any, describe: Callable[[Any], Described], rooted: bool | None) -> Tree:
+def _walk[Item](root: Item, describe: Callable[[Item], Described[Item]], rooted: bool | None) -> Tree:
     nodes: list[Node] = []
     stack = [(root, -1)]
     while stack:

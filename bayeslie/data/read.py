@@ -20,7 +20,7 @@ from bayeslie.data.statements import statements
 from bayeslie.data.tree import Tree
 from bayeslie.errors import InputError
 
-# Any stands for the objects of Biopython, DendroPy and cogent3, which are not imported.
+# Any stands for the objects of Biopython, DendroPy and cogent3, which need not be installed.
 type AlignmentSource = Alignment | Mapping[str, str] | str | os.PathLike[str] | Any
 type TreeSource = Tree | str | os.PathLike[str] | Any
 
@@ -78,11 +78,12 @@ def read_trees(source: TreeSource | Iterable[TreeSource], taxa: Iterable[str] | 
     if isinstance(source, str | os.PathLike):
         with _tree_texts(source) as texts:
             return _each_tree(texts, taxa)
-    is_many = isinstance(source, Iterable) and not objects.is_tree(source)
-    return _each_tree(source if is_many else [source], taxa)
+    if isinstance(source, Iterable) and not objects.is_tree(source):
+        return _each_tree(source, taxa)
+    return _each_tree([source], taxa)
 
 
-def _each_tree(items: Any, taxa: tuple[str, ...] | None) -> list[Tree]:
+def _each_tree(items: Iterable[TreeSource | TreeText], taxa: tuple[str, ...] | None) -> list[Tree]:
     trees: list[Tree] = []
     for item in items:
         try:

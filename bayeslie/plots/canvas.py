@@ -4,9 +4,14 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.colorizer import ColorizingArtist
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.typing import ColorType
 
 from bayeslie.errors import InputError
 
@@ -60,13 +65,13 @@ def name_rows(ax: Axes, names: Sequence[str], size: float = FONT) -> None:
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[str], **options: Any) -> None:
     box = ax.legend(handles, names, frameon=False, fontsize=FONT - 1, title_fontsize=FONT - 1, **options)
     for text in box.get_texts():
         text.set(**LITERAL)
 
 
-def color_bar(ax: Axes, shading: Any, label: str, **options: Any) -> Any:
+def color_bar(ax: Axes, shading: ScalarMappable | ColorizingArtist, label: str, **options: Any) -> Colorbar:
     bar = ax.figure.colorbar(shading, ax=ax, **options)
     bar.set_label(label, fontsize=FONT, **LITERAL)
     bar.ax.tick_params(labelsize=FONT - 1)
@@ -79,6 +84,6 @@ def short_bar(height: float) -> dict[str, Any]:
     return {"shrink": min(0.9, 2.4 / height), "aspect": 18, "pad": 0.02, "anchor": (0, 1)}
 
 
-def ink_on(color: Any) -> str:
+def ink_on(color: ColorType) -> str:
     red, green, blue = to_rgb(color)
     return "black" if 0.3 * red + 0.59 * green + 0.11 * blue > 0.5 else "white"

@@ -1,6 +1,6 @@
 """Pictures of whether a model's assumptions hold."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,10 @@ from bayeslie.data import AlignmentSource
 from bayeslie.display import shortened
 from bayeslie.errors import InputError, check_choice, check_share
 from bayeslie.plots.canvas import BLUE, FONT, GREY, RED, color_bar, inches, name_rows, new_figure, tidy
+
+if TYPE_CHECKING:  # they load the samplers
+    from bayeslie.comparison.result import Comparison
+    from bayeslie.results.fit import Fit
 
 TESTS = {"bowker": "symmetry", "stuart": "equal composition", "ababneh": "internal symmetry"}
 _STATISTICS = {
@@ -91,7 +95,7 @@ def plot_symmetry(
     return figure
 
 
-def plot_checks(result: Any, **options: Any) -> Figure:
+def plot_checks(result: "xr.DataTree | Fit | Comparison", **options: Any) -> Figure:
     """Each statistic of the alignment, as a line on the histogram of its replicates.
 
     `result` comes from `predictive_checks`, or is passed to it with the `options`.
@@ -106,7 +110,9 @@ def plot_checks(result: Any, **options: Any) -> Figure:
     for ax, (name, label) in zip(figure.subplots(2, 2).flat, _STATISTICS.items(), strict=True):
         summary = result["summary"].to_dataset().sel(statistic=name)
         color, verdict = ("black", "passed") if summary["passed"] else (RED, "failed")
-        ax.hist(result["posterior_predictive"][name].values.ravel(), bins=20, color=BLUE, alpha=0.45)
+        ax.hist(
+            result["posterior_predictive"].to_dataset()[name].values.ravel(), bins=20, color=BLUE, alpha=0.45
+        )
         ax.axvline(float(summary["observed"]), color=color, linewidth=1.6)
         ax.set_title(
             f"{name}: p = {float(summary['p']):.3f}, {verdict}", fontsize=FONT, color=color, loc="left"

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.typing import LineStyleType
 
 from bayeslie.catalogue import Model, parse_model
+from bayeslie.catalogue.model import Composite
 from bayeslie.catalogue.nesting import immediate, nesting_order
 from bayeslie.comparison.result import Comparison
 from bayeslie.comparison.select import CRITERIA
@@ -22,34 +23,38 @@ from bayeslie.errors import InputError, check_choice
 from bayeslie.plots.canvas import FONT, LITERAL, color_bar, inches, ink_on, legend, panel, short_bar, tidy
 from bayeslie.plots.ranking import check_selection, weight_name
 
-_SWEEPS = 12
+type Node = Model | Composite | str  # text is a label that names no model
+
+_ROUNDS = 12
 _VISIBLE = 0.005
-_OUTLINES: tuple[Any, ...] = (":", "--", "-.", "-")  # by the degrees of freedom of the frequencies
+_OUTLINES: tuple[LineStyleType, ...] = (":", "--", "-.", "-")  # by the degrees of freedom of the frequencies
 
 
-def _support(result: Any, weights: Any) -> tuple[dict[Any, float], str]:
+def _support(
+    result: Comparison | pd.DataFrame, weights: str | Mapping[str, float] | None
+) -> tuple[dict[Node, float], str]:
     """The weight of each base model, summed over its site rates and trees, and what that weight is.
 
     A composite model stands for itself. Of one in a table, only the label is known.
     """
     if isinstance(result, Comparison):
-        shares = result.weights(weights)
+        by_label = result.weights(weights)
         models = result.models
     else:
         kind = check_choice("weights", weights or "bic", CRITERIA)
-        shares = check_selection(result)[f"{kind}_weight"].dropna().rename(kind)
+        by_label = check_selection(result)[f"{kind}_weight"].dropna().rename(kind)
         models = {label: label for label in result.index}
         for label in models:
             with contextlib.suppress(InputError):
                 models[label] = parse_model(label)
-    support: dict[Any, float] = {}
+    support: dict[Node, float] = {}
     for label, model in models.items():
         node = Model(model.substitution) if isinstance(model, Model) else model
-        support[node] = support.get(node, 0.0) + shares.get(label, 0.0)
-    return support, weight_name(shares)
+        support[node] = support.get(node, 0.0) + by_label.get(label, 0.0)
+    return support, weight_name(by_label)
 
 
-def _level(node: Any) -> tuple[tuple[float, ...], str]:
+def _level(node: Node) -> tuple[tuple[float, ...], str]:
     """A key that rises from a model to any that holds it, and the label of its row."""
     if not isinstance(node, Model):
         return (np.inf,), "more"
@@ -62,7 +67,7 @@ def _places(rows: np.ndarray, links: np.ndarray) -> np.ndarray:
     """Across the page, from 0 to 1: each row in the order of the mean place of its nodes' neighbours."""
     near = (links | links.T) + 0.01 * np.eye(len(rows))
     places = np.linspace(0, 1, len(rows))
-    for row in [*range(rows.max() + 1), *range(rows.max(), -1, -1)] * _SWEEPS:
+    for row in [*range(rows.max() + 1), *range(rows.max(), -1, -1)] * _ROUNDS:
         own = np.flatnonzero(rows == row)
         order = np.argsort(near[own] @ places / near[own].sum(axis=1), kind="stable")
         places[own[order]] = (np.arange(len(own)) + 0.5) / len(own)
@@ -98,9 +103,9 @@ def plot_nesting(
     ]
     if not nodes:
         raise InputError("There are no models to draw.")
-    known = [index for index, node in enumerate(nodes) if not isinstance(node, str)]
+    known = {index: node for index, node in enumerate(nodes) if not isinstance(node, str)}
     links = np.zeros((len(nodes), len(nodes)), bool)
-    links[np.ix_(known, known)] = immediate(nesting_order([nodes[index] for index in known]))
+    links[np.ix_([*known], [*known])] = immediate(nesting_order([*known.values()]))
     levels = sorted({*map(_level, nodes)})
     rows = np.array([levels.index(_level(node)) for node in nodes])
     places, names = _places(rows, links), shortened(nodes, 30)
@@ -121,11 +126,11 @@ def plot_nesting(
     ax.add_collection(LineCollection(lines, colors="0.6", linewidths=0.5, zorder=1))
     shading = ScalarMappable(PowerNorm(0.5, 0, 1), "Blues")
     for node, name, (place, row) in zip(nodes, names, points, strict=True):
-        share = support[node]
-        color: Any = shading.to_rgba(np.array(share))
+        weight = support[node]
+        color = tuple(shading.to_rgba(np.array(weight)))
         outline = _OUTLINES[node.substitution.frequency_df if isinstance(node, Model) else -1]
         box = {"boxstyle": "round,pad=0.3", "facecolor": color, "linewidth": 0.6, "linestyle": outline}
-        text = f"{name}\n{share:.2f}" if share >= _VISIBLE else name
+        text = f"{name}\n{weight:.2f}" if weight >= _VISIBLE else name
         ax.text(
             place, row, text, ha="center", va="center", size=size, color=ink_on(color), bbox=box, **LITERAL
         )

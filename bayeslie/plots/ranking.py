@@ -15,7 +15,7 @@ from bayeslie.errors import InputError, check_choice, check_count
 from bayeslie.plots.canvas import BLUE, COLORS, FONT, GREY, LITERAL, inches, legend, name_rows, panel, tidy
 
 CRITERION_NAMES = {"aic": "AIC", "aicc": "AICc", "bic": "BIC"}
-_RIVALS = 5
+_DEFAULT_MODELS = 5
 _COLUMN_POINTS = 56
 
 
@@ -25,7 +25,7 @@ def weight_name(weights: pd.Series) -> str:
     return "posterior probability" if kind == "probability" else f"{CRITERION_NAMES.get(kind, kind)} weight"
 
 
-def check_selection(table: Any) -> pd.DataFrame:
+def check_selection(table: object) -> pd.DataFrame:
     if not (isinstance(table, pd.DataFrame) and {"bic", "bic_weight"} <= {*table}):
         raise InputError(f"This needs the result of compare or of select, not a {type(table).__name__}.")
     return table
@@ -111,7 +111,9 @@ def plot_elpd_differences(
         if name not in labels:
             raise InputError(f"{name!r} is not one of the ranked models, which are {', '.join(ranked)}.")
     base = labels[reference or ranked[0]]
-    chosen = [labels[name] for name in given] or [label for label in ranked if label != base][:_RIVALS]
+    chosen = [labels[name] for name in given] or [label for label in ranked if label != base][
+        :_DEFAULT_MODELS
+    ]
     if not chosen:
         raise InputError("Differences need two ranked models.")
     *names, base_name = shortened([*chosen, base])

@@ -17,7 +17,7 @@ from bayeslie.plots.canvas import FONT, LITERAL, color_bar, ink_on, panel, tidy
 from bayeslie.results.fit import Fit
 
 
-def _matrices(result: Any) -> tuple[dict[str | None, xr.DataArray], str]:
+def _matrices(result: Fit | xr.DataTree | Comparison | Rooting) -> tuple[dict[str | None, xr.DataArray], str]:
     """Each rate matrix by its part, group or edge, or by None if it is the only one; and the model's name."""
     if isinstance(result, Comparison | Rooting):
         result = result.average()
@@ -40,7 +40,11 @@ def _matrices(result: Any) -> tuple[dict[str | None, xr.DataArray], str]:
 
 
 def plot_rate_matrix(
-    result: Any, *, of: str | None = None, prob: float = 0.95, ax: Axes | None = None
+    result: Fit | xr.DataTree | Comparison | Rooting,
+    *,
+    of: str | None = None,
+    prob: float = 0.95,
+    ax: Axes | None = None,
 ) -> Figure:
     """The rates of a fit, or their means and equal-tailed intervals of probability `prob`.
 
@@ -60,7 +64,7 @@ def plot_rate_matrix(
     tidy(ax)
     image = ax.imshow(np.ma.masked_where(np.eye(4) > 0, mean), cmap="Blues", vmin=0)
     for cell in np.ndindex(4, 4):
-        ink = "0.4" if cell[0] == cell[1] else ink_on(image.to_rgba(mean[cell]))
+        ink = "0.4" if cell[0] == cell[1] else ink_on(tuple(image.to_rgba(mean[cell])))
         style: dict[str, Any] = {"ha": "center", "va": "center", "color": ink}
         row, column = cell
         ax.text(column, row - 0.1 * (len(draws) > 1), f"{mean[cell]:.3f}", fontsize=FONT + 1, **style)

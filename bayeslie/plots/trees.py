@@ -1,22 +1,30 @@
 """The picture of a tree."""
 
+from collections.abc import Mapping
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
-from bayeslie.data import read_tree
+from bayeslie.analysis.rooting import Rooting
+from bayeslie.comparison.result import Comparison
+from bayeslie.data import Tree, read_tree
 from bayeslie.display import has_lengths, shortened, tree_layout
 from bayeslie.plots import canvas
 from bayeslie.plots.canvas import COLORS, FONT, GREY
 from bayeslie.plots.edges import Coloring, coloring_of, support_of
 from bayeslie.results.export import tree_of
+from bayeslie.results.fit import Fit
+
+type ByEdge = Mapping[str, float] | ArrayLike
 
 _MOST_NAMED_TAXA = 500
 _NARROWEST_SCALE = 1e-6
@@ -44,7 +52,13 @@ def _paint(ax: Axes, edges: LineCollection, coloring: Coloring, height: float) -
     canvas.color_bar(ax, edges, coloring.label, location="left", **canvas.short_bar(height))
 
 
-def plot_tree(result: Any, *, support: Any = None, color: Any = None, ax: Axes | None = None) -> Figure:
+def plot_tree(
+    result: Fit | xr.DataTree | Comparison | Rooting | Tree | str | PathLike[str],
+    *,
+    support: ByEdge | Literal[False] | None = None,
+    color: ByEdge | str | Literal[False] | None = None,
+    ax: Axes | None = None,
+) -> Figure:
     """The tree of a fit, a posterior, a comparison or a rooting, or a tree itself.
 
     Numbers for the edges come by label, as a dict, a Series or a DataArray, or else in the order of the
@@ -55,8 +69,8 @@ def plot_tree(result: Any, *, support: Any = None, color: Any = None, ax: Axes |
     support
         Numbers to write on the inner edges. By default those of a tree search or of a posterior over trees.
     color
-        Numbers, or "shifts", "root", or "composition": the share of G and C that the model expects at each
-        edge's lower end. By default "shifts" or "root" for a result that has them.
+        Numbers, or "shifts", "root", or "composition": the proportion of G and C that the model expects at
+        each edge's lower end. By default "shifts" or "root" for a result that has them.
 
     False switches either off.
     """

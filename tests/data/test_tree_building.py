@@ -49,10 +49,10 @@ def test_noisy_distances_give_the_textbook_tree(seed):
 def test_from_sequences():
     primates = datasets.primates()
     rows = list(primates.sequences.values())
-    shares = [
+    proportions = [
         [np.mean([x != y for x, y in zip(a, b, strict=True) if "-" not in x + y]) for b in rows] for a in rows
     ]
-    distances = -0.75 * np.log(1 - 4 / 3 * np.array(shares))
+    distances = -0.75 * np.log(1 - 4 / 3 * np.array(proportions))
     np.testing.assert_allclose(jukes_cantor(primates), distances, atol=1e-12)
     tree = neighbour_joining(primates)
     assert (tree.taxa, tree.rooted, tree.n_edges) == (primates.taxa, False, 21)

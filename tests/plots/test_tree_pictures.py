@@ -57,11 +57,11 @@ def test_numbers_really_colour_the_edges():
 
 
 def test_a_rooting_is_coloured_by_the_root(rooting):
-    shares, tree = edges_of(bl.plot_tree(rooting)).get_array(), rooting.tree
-    at_root = shares[tree.parent == tree.n_edges]
+    probabilities, tree = edges_of(bl.plot_tree(rooting)).get_array(), rooting.tree
+    at_root = probabilities[tree.parent == tree.n_edges]
     np.testing.assert_allclose(at_root, rooting.table["probability"].max())
-    np.testing.assert_allclose(shares[:4], rooting.table.loc[list(tree.taxa), "probability"])
-    assert shares.sum() - at_root[0] == pytest.approx(1)
+    np.testing.assert_allclose(probabilities[:4], rooting.table.loc[list(tree.taxa), "probability"])
+    assert probabilities.sum() - at_root[0] == pytest.approx(1)
 
 
 def test_shifts_are_coloured_by_their_probability(marked):

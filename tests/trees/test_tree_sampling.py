@@ -39,12 +39,12 @@ def every_tree(taxa, rooted):
     return [bl.Tree(taxa, parent, np.full(len(parent), 0.1), rooted=rooted) for parent in parents]
 
 
-def assert_shares(result, trees, expected, constraint_weight=0.0):
-    for tree, share in zip(trees, expected, strict=True):
+def assert_proportions(result, trees, expected, relative_error=0.0):
+    for tree, proportion in zip(trees, expected, strict=True):
         present = (result["trees"]["parent"].values == tree.parent).all(axis=-1).astype(float)
         size = min(az.ess(present, method="mean"), present.size) if present.any() else present.size
         assert present.mean() == pytest.approx(
-            share, abs=4 * np.sqrt(share * (1 - share) / size) + constraint_weight * share
+            proportion, abs=4 * np.sqrt(proportion * (1 - proportion) / size) + relative_error * proportion
         )
 
 
@@ -104,7 +104,7 @@ def test_with_the_likelihood_off_topologies_are_uniform(model, taxa, priors):
     result = bl.sample_trees(
         alignment, model, priors=priors, prior_only=True, draws=700, tune=50, random_seed=1
     )
-    assert_shares(result, every_tree(taxa, model == "RY3.3b"), [1 / 15] * 15)
+    assert_proportions(result, every_tree(taxa, model == "RY3.3b"), [1 / 15] * 15)
     # A joint model's prior is on the lengths of its central GTR.
     lengths = result["trees"]["central_length" if model == "SBH" else "branch_length"].sum("edge").values
     expected = {"Exponential": 1.4, "Dirichlet": 1, "LogNormal": 7 * np.exp(-2 + 0.125)}[
@@ -119,7 +119,7 @@ def test_an_outgroup_leaves_the_unrooted_topologies_that_have_it_uniform():
     options = {"priors": SHORT, "prior_only": True, "draws": 600, "tune": 50, "random_seed": 1}
     result = bl.sample_trees(dict.fromkeys(names, "ACGT"), "JC", outgroup=["a", "b", "a,b"], **options)
     trees = [tree for tree in every_tree(names, False) if 0b1110 in tree.splits]
-    assert_shares(result, trees, [1 / 9] * 9)
+    assert_proportions(result, trees, [1 / 9] * 9)
     assert result.attrs["log_n_trees"] == pytest.approx(np.log(9))
     lengths = result["posterior"]["tree_length"].values
     assert lengths.mean() == pytest.approx(1.8, abs=4 * az.mcse(lengths))
@@ -139,7 +139,7 @@ def test_five_taxa_match_enumeration_by_evidence(model, outgroup):
         [bl.evidence(bl.sample(WEAK, model, tree=tree, chains=1, draws=600, **options))[0] for tree in trees]
     )
     result = bl.sample_trees(WEAK, model, outgroup=outgroup, draws=1200, **options)
-    assert_shares(result, trees, np.exp(logs - logsumexp(logs)), constraint_weight=0.1)
+    assert_proportions(result, trees, np.exp(logs - logsumexp(logs)), relative_error=0.1)
     whole = bl.evidence(result)
     assert whole.log_evidence == pytest.approx(
         logsumexp(logs, b=1 / len(logs)), abs=4 * whole.standard_error + 0.05
@@ -198,9 +198,9 @@ def test_a_doubtful_root_is_not_shown_as_certain(results):
     roots, consensus = bl.root_support(result), bl.consensus_tree(result)
     assert roots.sum() == pytest.approx(1)
     edge = consensus.children[-1][-1]
-    share = np.mean([consensus.clades[edge] in tree.clades for tree in bl.posterior_trees(result)])
+    proportion = np.mean([consensus.clades[edge] in tree.clades for tree in bl.posterior_trees(result)])
     assert bl.edge_support(result, consensus)[max(consensus.children[-1])] < 0.9
-    assert bl.edge_support(result, consensus)[edge] == pytest.approx(share)
+    assert bl.edge_support(result, consensus)[edge] == pytest.approx(proportion)
 
 
 def test_each_draw_is_scored_on_its_own_tree(results):
@@ -231,9 +231,12 @@ def test_runs_too_short_to_agree_say_so():
 def test_ds1_matches_the_golden_runs(real_data):
     priors = {"branch_length": bl.Prior("Exponential", lam=10)}
     result = bl.sample_trees(real_data / "ds1.fasta", "JC", priors=priors, random_seed=6)
-    ours = {frozenset(taxa.split(",")): share for taxa, share in bl.split_support(result)["support"].items()}
+    ours = {
+        frozenset(taxa.split(",")): proportion
+        for taxa, proportion in bl.split_support(result)["support"].items()
+    }
     rows = [line.split("\t") for line in (real_data / "ds1_golden_splits.tsv").read_text().splitlines()[1:]]
-    golden = {frozenset(taxa.split(",")): float(share) for share, _, taxa in rows}
+    golden = {frozenset(taxa.split(",")): float(proportion) for proportion, _, taxa in rows}
     assert max(abs(ours.get(split, 0) - golden.get(split, 0)) for split in ours | golden) < 0.05
 
 

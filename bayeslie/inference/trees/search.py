@@ -3,15 +3,18 @@
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
+from tqdm import tqdm
 
 from bayeslie.catalogue import Model, parse_model
-from bayeslie.catalogue.composite import Heterogeneous
-from bayeslie.data import AlignmentSource, Tree, TreeSource
+from bayeslie.catalogue.composite import Heterogeneous, Partitioned
+from bayeslie.catalogue.model import Composite, ModelLike
+from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource
 from bayeslie.data.clades import assemble, clades_of, interchanges, topologies
 from bayeslie.errors import InputError, check_count
 from bayeslie.inference.ml.maximum import fit, quick_fit, warn_if_unconverged
@@ -25,7 +28,10 @@ from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import LIMITS, check_limit
 from bayeslie.progress import progress, silent
 from bayeslie.results.fit import Fit
-from bayeslie.seeds import choose_seed
+from bayeslie.seeds import Seed, choose_seed
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _PATIENCE = 50  # local optima in a row that are no higher, after which a thorough search ends
 _QUICK_PATIENCE = 6
@@ -47,7 +53,7 @@ class TreeFit(Fit):
         return cls(fit.problem, fit.values, fit.log_likelihood, fit.converged, fit.trace, trees, support)
 
 
-def _surrogate_model(model: Any) -> Any:
+def _surrogate_model(model: Model | Composite) -> Model | Composite:
     """The nearest model that has a single process, under which subtrees are moved."""
     if isinstance(model, Heterogeneous):
         return model.model
@@ -56,7 +62,7 @@ def _surrogate_model(model: Any) -> Any:
     return model
 
 
-def _initial_state(inputs: Inputs, model: Any) -> tuple[SprProposal, State]:
+def _initial_state(inputs: Inputs, model: Model | Composite) -> tuple[SprProposal, State]:
     problem = _problem(inputs, model, resolve(inputs.tree))
     spr = SprProposal(problem, outgroup=outgroup_clade(inputs))
     return spr, spr.of(problem.sites.tree, problem.start)
@@ -80,7 +86,13 @@ def _refine(spr: SprProposal, state: State, generator: np.random.Generator) -> t
         state = best[0]
 
 
-def search_local_optima(inputs: Inputs, model: Any, patience: int, seed: Any, bar: Any = None) -> list[Tree]:
+def search_local_optima(
+    inputs: Inputs,
+    model: Model | Composite,
+    patience: int,
+    seed: int | tuple[int, ...],
+    bar: tqdm | None = None,
+) -> list[Tree]:
     """The best local optima that were seen, highest first."""
     if inputs.alignment.n_taxa < 4:
         return [inputs.tree]
@@ -122,11 +134,11 @@ def estimate_tree(inputs: Inputs) -> tuple[Tree, str]:
     return tree.unrooted(), source
 
 
-def _problem(inputs: Inputs, model: Any, tree: Tree) -> Problem:
+def _problem(inputs: Inputs, model: Model | Composite, tree: Tree) -> Problem:
     return build_problems(inputs.on(tree, "searched"), [model], None)[0]
 
 
-def _scores(inputs: Inputs, model: Any, trees: list[Tree]) -> list[float]:
+def _scores(inputs: Inputs, model: Model | Composite, trees: list[Tree]) -> list[float]:
     """Minus infinity for a tree that lacks the outgroup, or a clade that the model names."""
     scores = [-np.inf] * len(trees)
     for index, tree in enumerate(trees):
@@ -135,7 +147,7 @@ def _scores(inputs: Inputs, model: Any, trees: list[Tree]) -> list[float]:
     return scores
 
 
-def _from_clades(inputs: Inputs, clades: list[int], lengths: Any, rooted: bool) -> Tree:
+def _from_clades(inputs: Inputs, clades: list[int], lengths: ArrayLike, rooted: bool) -> Tree:
     parent, order = assemble(clades, inputs.alignment.n_taxa)
     return Tree(inputs.alignment.taxa, parent, np.broadcast_to(lengths, len(clades))[order], rooted=rooted)
 
@@ -152,7 +164,7 @@ def _neighbours(inputs: Inputs, tree: Tree, rooted: bool) -> Iterator[Tree]:
 class Ranking:
     """Trees by their likelihood under the model itself."""
 
-    def __init__(self, inputs: Inputs, model: Any, workers: Workers, bar: Any) -> None:
+    def __init__(self, inputs: Inputs, model: Model | Composite, workers: Workers, bar: tqdm) -> None:
         self.inputs, self.model, self.workers, self.bar = inputs, model, workers, bar
         self.rooted = model.sees_root and inputs.outgroup is None
         self.seen: dict[frozenset[int], tuple[Tree, float]] = {}
@@ -181,7 +193,13 @@ class Ranking:
 
 
 def _search(
-    inputs: Inputs, model: Any, exhaustive: bool, patience: int, seed: Any, workers: Workers, bar: Any
+    inputs: Inputs,
+    model: Model | Composite,
+    exhaustive: bool,
+    patience: int,
+    seed: int | tuple[int, ...],
+    workers: Workers,
+    bar: tqdm,
 ) -> list[Tree]:
     ranking = Ranking(inputs, model, workers, bar)
     if exhaustive and inputs.alignment.n_taxa > 2:
@@ -201,7 +219,7 @@ def _search(
     return ranking.best(_KEPT_TREES)
 
 
-def _replicate(inputs: Inputs, model: Any, seed: tuple[int, ...]) -> set[int]:
+def _replicate(inputs: Inputs, model: Model | Composite, seed: tuple[int, ...]) -> set[int]:
     """The splits of the tree of resampled sites. Each part of a partitioned model is resampled on its own."""
     generator, problem = np.random.default_rng(seed), build_problems(inputs, [model], None)[0]
     sites = np.arange(inputs.alignment.n_sites)
@@ -219,17 +237,17 @@ def _replicate(inputs: Inputs, model: Any, seed: tuple[int, ...]) -> set[int]:
 
 def search_tree(
     alignment: AlignmentSource,
-    model: Any = "GTR+G4",
+    model: ModelLike | Mapping[str, ModelLike] = "GTR+G4",
     *,
     start: TreeSource | None = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,
-    partitions: Any = None,
+    partitions: PartitionSource | None = None,
     exhaustive: bool = False,
     bootstrap: int = 0,
     cores: int | None = None,
-    client: Any = None,
-    random_seed: Any = 0,
+    client: "Client | None" = None,
+    random_seed: Seed = 0,
     progressbar: bool = True,
 ) -> TreeFit:
     """Search for the maximum-likelihood tree under any model, and for its root if the model sees one.
@@ -245,29 +263,30 @@ def search_tree(
     bootstrap
         The number of alignments to resample and search, for `support_by_edge`.
     """
-    model, workers = single_model(model, root_frequencies, partitions), Workers(cores, client)
+    parsed, workers = single_model(model, root_frequencies, partitions), Workers(cores, client)
     seed, n_replicates = choose_seed(random_seed), check_count("bootstrap", bootstrap, least=0)
     with working():
         inputs = starting_inputs(alignment, start, outgroup)
-        model = model.resolved(inputs.alignment) if hasattr(model, "partitions") else model
-        if isinstance(model, Heterogeneous) and model.groups == "marks":
+        if isinstance(parsed, Partitioned):
+            parsed = parsed.resolved(inputs.alignment)
+        if isinstance(parsed, Heterogeneous) and parsed.groups == "marks":
             raise InputError("Marks belong to one tree. Name each group's clade by its taxa instead.")
-        build_problems(inputs, [model], None)  # refuses here what would be refused on every tree
+        build_problems(inputs, [parsed], None)  # refuses here what would be refused on every tree
         if exhaustive:
             check_limit("taxa in an exhaustive search", inputs.alignment.n_taxa)
         with progress(0, "search", "steps", progressbar) as bar:
-            trees = _search(inputs, model, exhaustive, _PATIENCE, seed, workers, bar)
+            trees = _search(inputs, parsed, exhaustive, _PATIENCE, seed, workers, bar)
         fits = []
         for tree in trees:
             with contextlib.suppress(InputError):
-                fits.append(fit(_problem(inputs, model, tree)))
+                fits.append(fit(_problem(inputs, parsed, tree)))
         if not fits:
             raise InputError("None of the best trees has the edges that the model names.")
         fits.sort(key=lambda each: -each.log_likelihood)
         best, support = warn_if_unconverged(fits[0]), None
         if n_replicates:
             with progress(n_replicates, "bootstrap", "trees", progressbar) as bar:
-                tasks = [(inputs, model, (seed, number)) for number in range(n_replicates)]
+                tasks = [(inputs, parsed, (seed, number)) for number in range(n_replicates)]
                 counts = Counter(itertools.chain(*workers.map(_replicate, tasks, bar)))
             # Taxa with no data come last in the tree as shown, and take no part in a split.
             n_taxa = inputs.alignment.n_taxa

@@ -45,7 +45,9 @@ class SprProposal:
         tree = problem.sites.tree
         self.n_taxa, self.rooted, self.topologies = len(tree.taxa), tree.rooted, SampledTopology(problem)
         check_limit("taxa in a search of trees", self.n_taxa)
-        check_limit("bytes of messages in a search of trees", partial_bytes(problem), "Take fewer sites.")
+        check_limit(
+            "bytes of partial likelihoods in a search of trees", partial_bytes(problem), "Take fewer sites."
+        )
         self.problem, self.outgroup, self.prior_only = problem, outgroup, prior_only
         self.everyone = (1 << self.n_taxa) - 1
         lengths = problem.parameter("branch_length")
