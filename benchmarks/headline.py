@@ -17,7 +17,7 @@ def compared(name, models):
 
 def screened(result):
     """The labels that screening would have kept, given the same maximum-likelihood fits."""
-    problems, fits, *_ = zip(*result.outcomes.values(), strict=True)
+    problems, fits = zip(*((each.problem, each.fit) for each in result.outcomes.values()), strict=True)
     return result.model_prior.index[could_matter(problems, fits, np.log(result.model_prior.to_numpy()))]
 
 

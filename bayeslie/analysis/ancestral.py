@@ -10,7 +10,6 @@ from bayeslie.analysis.realisations import realisations
 from bayeslie.data import BASES, Tree
 from bayeslie.errors import InputError
 from bayeslie.kernels.ancestors import reconstruct
-from bayeslie.likelihood.sampled_topology import SampledTopology
 from bayeslie.limits import check_limit
 from bayeslie.seeds import make_generator
 
@@ -47,7 +46,7 @@ def ancestral(
     """
     generator = make_generator(random_seed)
     drawn = realisations(result, draws, weights, generator)
-    if any(isinstance(problem, SampledTopology) for problem, _ in drawn):
+    if any(problem.sites.origin.is_sampled for problem, _ in drawn):
         raise InputError(
             "Ancestors need one tree. Sample again on the consensus, or on another of your choice."
         )
@@ -100,5 +99,5 @@ def ancestral(
         "base": list(BASES),
     }
     return xr.Dataset(
-        variables, labels, {"tree": tree.with_lengths(lengths).to_newick(), "tree_origin": sites.origin}
+        variables, labels, {"tree": tree.with_lengths(lengths).to_newick(), "tree_origin": str(sites.origin)}
     )

@@ -98,7 +98,7 @@ def likelihood_ratio_tests(
                 }
             )
     table = pd.DataFrame(rows).astype({"rejected": "boolean"})
-    table.attrs = {"tree_origin": alternative.problem.sites.origin, "random_seed": seed}
+    table.attrs = {"tree_origin": str(alternative.problem.sites.origin), "random_seed": seed}
     return table
 
 

@@ -1,5 +1,6 @@
 """The posterior of the edge that holds the root."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from bayeslie.data import AlignmentSource, Tree, TreeSource, read_alignment
 from bayeslie.display import card, frame, rounded, tree_picture
 from bayeslie.errors import InputError
 from bayeslie.inference.prepare import prepare
+from bayeslie.results.labelled import set_record
 
 _CREDIBLE = 0.95
 _CLEAR_FACTOR = 10
-_SEPARATOR = " @ "
 
 
 class Rooting:
@@ -26,7 +27,8 @@ class Rooting:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
         table = comparison.table[["probability", "log_evidence", "evidence_se", "log_likelihood", "status"]]
-        edges = pd.Index([label.partition(_SEPARATOR)[2] for label in table.index], name="edge")
+        origins = (comparison.outcomes[label].problem.sites.origin for label in table.index)
+        edges = pd.Index([origin.root_edge for origin in origins], name="edge")
         table = table.set_axis(edges).sort_values("probability", ascending=False, kind="stable")
         table.loc[table["status"] == "screened", "probability"] = 0.0
         # By default the prior spreads the root evenly along the tree, and so favours long edges.
@@ -120,9 +122,11 @@ def root_posterior(
     }
     options.setdefault("screen", True)
     comparison = compare(alignment, [parsed], tree=rootings, **options)
-    origin = sites.origin.replace("unrooted", "rooted on each edge in turn")
-    for outcome in comparison.outcomes.values():
-        outcome.problem.sites.origin = origin
+    outcomes = {}
+    for edge, (label, outcome) in zip(rootings, comparison.outcomes.items(), strict=True):
+        origin = outcome.problem.sites.origin = replace(sites.origin, rooting="each edge", root_edge=edge)
         if outcome.is_sampled:
-            outcome.posterior.attrs["tree_origin"] = origin
+            set_record(outcome.recovered.result, replace(outcome.recovered.record, origin=origin))
+        outcomes[label] = replace(outcome)  # which forgets the record that it had read
+    comparison.outcomes = outcomes
     return Rooting(comparison)

@@ -15,9 +15,10 @@ from bayeslie.data.clades import assemble, clades_of
 from bayeslie.errors import check_count
 from bayeslie.likelihood.partitioned import suffixes
 from bayeslie.likelihood.problem import Named, Problem
-from bayeslie.likelihood.sampled_topology import SampledTopology
-from bayeslie.results.labelled import BY_DRAW
-from bayeslie.results.recover import draws_of
+from bayeslie.results.draws import Draws
+from bayeslie.results.labelled import set_record
+from bayeslie.results.labels import BY_DRAW
+from bayeslie.results.record import Record
 from bayeslie.results.trees import consensus_tree
 
 _CHAINS = 4
@@ -28,10 +29,10 @@ _QUARTERS = ("slowest", "slow", "fast", "fastest")
 
 def allot(
     outcomes: Mapping[str, Outcome], weights: pd.Series, draws: int | None, generator: np.random.Generator
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """A model's label for each chain and draw, and for each model the values of as many of its own draws."""
+) -> tuple[np.ndarray, dict[str, Draws]]:
+    """A model's label for each chain and draw, and for each model as many of its own draws."""
     weights = weights[weights > 0]
-    sizes = np.array([outcomes[label].posterior["posterior/tree_length"].size for label in weights.index])
+    sizes = np.array([outcomes[label].n_draws for label in weights.index])
     most = max(1, int((sizes / np.maximum(weights.to_numpy(), 1e-9)).min() + 1e-6) // _CHAINS)
     total = _CHAINS * (min(most, _MOST_DRAWS) if draws is None else check_count("draws", draws, most=most))
     # Systematic sampling gives each model its share to within one draw.
@@ -39,8 +40,7 @@ def allot(
     labels = weights.index.to_numpy(str)[generator.permutation(slots)]
     chosen = {}
     for label, count in zip(*np.unique(labels, return_counts=True), strict=True):
-        values = draws_of(outcomes[label].posterior, outcomes[label].problem)
-        chosen[str(label)] = generator.choice(values.reshape(-1, values.shape[-1]), count, replace=False)
+        chosen[str(label)] = outcomes[label].recovered.draws.choose(count, generator)
     return labels.reshape(_CHAINS, -1), chosen
 
 
@@ -77,9 +77,10 @@ def _scheme(problem: Problem) -> list[tuple[str, bytes]]:
     return [(name, part.sites.tobytes()) for name, part in getattr(problem.model, "partitions", {}).items()]
 
 
-def _comparable(problem: Problem, values: np.ndarray, leader: Problem, rooted: bool) -> Named:
+def _comparable(draws: Draws, leader: Problem, rooted: bool) -> Named:
     """What has the same meaning in other models."""
-    named, target = problem.describe(values), leader.sites.on(leader.sites.tree.unrooted())
+    problem, named = draws.problem, draws.describe()
+    target = leader.sites.on(leader.sites.tree.unrooted())
     names = ["rate_matrix", "frequencies", "tree_length", "gamma_shape"]
     if (scheme := _scheme(problem)) and scheme == _scheme(leader):
         names += ["part_rate", *(f"{name}_{each}" for name in names for each in suffixes(dict(scheme)))]
@@ -87,8 +88,8 @@ def _comparable(problem: Problem, values: np.ndarray, leader: Problem, rooted: b
         name: named[name] for name in names if name in named and not {"edge", "group"} & {*named[name][0]}
     }
     if "frequencies" not in common:
-        common["frequencies"] = ("base",), np.array([_root_frequencies(problem, draw) for draw in values])
-    if isinstance(problem, SampledTopology):
+        common["frequencies"] = ("base",), np.array([_root_frequencies(*draw) for draw in draws])
+    if draws.parents is not None:
         trees = named["parent"], named["branch_length"]
         common |= (
             dict(zip(_OF_TREES, trees, strict=True))
@@ -97,7 +98,7 @@ def _comparable(problem: Problem, values: np.ndarray, leader: Problem, rooted: b
         )
     elif set(problem.sites.tree.splits) == set(target.tree.splits):
         common["branch_length"] = ("edge",), target.lengths_from(problem.sites, named["branch_length"][1])
-    classes = [problem.site_rates(draw) for draw in values]
+    classes = [problem.site_rates(values) for values in draws.values]
     return common | {
         "p_invariant": ((), np.array([shares[rates == 0].sum() for rates, shares in classes])),
         "site_rate": (("quarter",), np.array([_quarter_means(*each) for each in classes])),
@@ -112,10 +113,7 @@ def average(
     leader = outcomes[str(weights.idxmax())].problem
     target = leader.sites.on(leader.sites.tree.unrooted())
     rooted = all(outcomes[label].problem.model.sees_root for label in (*chosen, weights.idxmax()))
-    parts = {
-        label: _comparable(outcomes[label].problem, values, leader, rooted)
-        for label, values in chosen.items()
-    }
+    parts = {label: _comparable(own, leader, rooted) for label, own in chosen.items()}
     posterior = xr.Dataset(coords={"model": (BY_DRAW, labels)})
     for name, (dims, example) in next(iter(parts.values())).items():
         if all(name in part for part in parts.values()):
@@ -135,14 +133,16 @@ def average(
         [name for name in ("p_invariant", "rate_variance") if posterior[name].max() < 1e-12]
     )
     result = xr.DataTree.from_dict({"posterior": posterior})
-    result.attrs = {
-        "model": f"average by {weights.name or 'given weights'}",
-        "tree_origin": leader.sites.origin,
-    }
+    result.attrs = {"model": f"average by {weights.name or 'given weights'}"}
+    tree = leader.sites.tree if rooted and trees is not None else target.tree
+    parent, n_sites = tuple(tree.parent.tolist()), target.alignment.n_sites
+    set_record(result, Record("average", target.origin, tree.taxa, parent, tree.rooted, n_sites))
     if "branch_length" in posterior:
         result.attrs["tree"] = target.shown(posterior["branch_length"].mean(BY_DRAW).values).to_newick()
     if trees is not None:
-        result["trees"] = trees.assign_coords(taxon=list(target.tree.taxa))
+        result["trees"] = trees.assign_coords(
+            {dim: np.arange(size) for dim, size in trees.sizes.items()} | {"taxon": list(tree.taxa)}
+        )
         result.attrs["tree"] = consensus_tree(result).with_twins(target.left_out).to_newick()
     return result
 

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayeslie.catalogue import Model
 from bayeslie.catalogue.model import JOINT_RATES, ModelLike
 from bayeslie.comparison.criteria import block_numbers
 from bayeslie.comparison.finished import are_posteriors, compare_finished
-from bayeslie.comparison.outcome import Outcome, examine, with_data
+from bayeslie.comparison.outcome import Outcome, sample_and_score, with_data
 from bayeslie.comparison.result import Comparison, ModelPrior, masses
 from bayeslie.comparison.select import warn_of
 from bayeslie.data import AlignmentSource, TreeSource
@@ -31,7 +32,8 @@ from bayeslie.likelihood.parameters import Priors
 from bayeslie.likelihood.problem import Problem
 from bayeslie.progress import progress
 from bayeslie.results.fit import Fit, criteria
-from bayeslie.results.labelled import data_groups
+from bayeslie.results.labelled import observed_data
+from bayeslie.results.record import Record
 from bayeslie.results.storage import PathLike, read_groups, write_groups
 from bayeslie.seeds import choose_seed
 
@@ -69,19 +71,19 @@ def _sample_all(
     cores = workers.cores if len(waiting) < 3 and workers.client is None else 1
     tasks = [
         (
-            problem,
-            first_guess(problem, best) if isinstance(best, Fit) else problem.start,
+            each.problem,
+            first_guess(each.problem, each.fit) if isinstance(each.fit, Fit) else each.problem.start,
             settings,
-            blocks,
+            each.blocks,
             folder.seed,
             cores,
         )
-        for problem, best, _, blocks in map(outcomes.__getitem__, waiting)
+        for each in map(outcomes.__getitem__, waiting)
     ]
     try:
         with progress(len(outcomes), "sampling", "models", progressbar) as bar:
             bar.update(len(results))
-            for position, result in Workers(workers.cores, workers.client).attempt(examine, tasks):
+            for position, result in Workers(workers.cores, workers.client).attempt(sample_and_score, tasks):
                 index = waiting[position]
                 results[index] = result
                 if (path := folder.file(index, "nc")) and not isinstance(result, Exception):
@@ -94,11 +96,12 @@ def _sample_all(
             "Interrupted: the table ranks only the models that had finished.", InterruptedWarning, 3
         )
         results = dict.fromkeys(waiting, RuntimeError("interrupted")) | results
-    observed = data_groups(next(iter(outcomes.values())).problem)["observed_data"]
+    observed = observed_data(next(iter(outcomes.values())).problem)
     for index, result in results.items():
         if not isinstance(result, Exception):
-            results[index] = with_data(result, outcomes[index].problem, observed)
-    return {index: each._replace(posterior=results[index]) for index, each in outcomes.items()}
+            problem = outcomes[index].problem
+            results[index] = with_data(result, problem, Record.of(problem, "nuts"), observed)
+    return {index: replace(each, posterior=results[index]) for index, each in outcomes.items()}
 
 
 def compare(

@@ -10,22 +10,27 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDData, ELPDDataLOO
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from bayeslie.comparison.evidence import whitened
 from bayeslie.comparison.psis import good_k, leave_out
 from bayeslie.comparison.refit import refit_blocks, refit_sites, refit_sites_over_trees
 from bayeslie.errors import InputError, check_count
 from bayeslie.inference.mcmc.laplace import Whitened
 from bayeslie.inference.runtime.workers import working
-from bayeslie.likelihood.problem import NO_WEIGHTS, Problem
-from bayeslie.likelihood.sampled_topology import SampledTopology
+from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import check_limit
-from bayeslie.results.labelled import BY_DRAW
-from bayeslie.results.recover import draws_of, recover
+from bayeslie.results.draws import Draws
+from bayeslie.results.labels import BY_DRAW
+from bayeslie.results.record import Record
+from bayeslie.results.recover import Posterior, recover
 
 _CELLS_IN_MEMORY = 2**25
 _CELLS_IN_CACHE = 2**18
 _WAIC_VARIANCE = 0.4
+
+type Blocks = int | ArrayLike | None  # a length, or a label for each site
 
 
 @dataclass(kw_only=True, repr=False)
@@ -55,23 +60,17 @@ def total_and_error(scores: np.ndarray, counts: np.ndarray) -> tuple[float, floa
     return total, math.sqrt((scores - total / n_sites) ** 2 @ counts * n_sites / max(n_sites - 1, 1))
 
 
-def pattern_logs(problem: Problem, values: np.ndarray) -> Iterator[np.ndarray]:
+def pattern_logs(draws: Draws) -> Iterator[np.ndarray]:
     """Log-likelihoods shaped (pattern, draw), for as many patterns at a time as memory allows."""
-    draws = values.reshape(-1, values.shape[-1])
-    n_patterns = len(problem.counts)
-    for patterns in np.array_split(
-        np.arange(n_patterns), math.ceil(n_patterns * len(draws) / _CELLS_IN_MEMORY)
-    ):
-        part = problem.restricted(patterns)
-        logs = np.empty((len(draws), len(part.counts)))
-        for row, draw in zip(logs, draws, strict=True):
-            row[:] = part.evaluate(draw, NO_WEIGHTS)[2]
-        step = max(1, _CELLS_IN_CACHE // len(draws))
+    n_patterns, step = len(draws.problem.counts), max(1, _CELLS_IN_CACHE // len(draws))
+    n_batches = min(n_patterns, math.ceil(n_patterns * len(draws) / _CELLS_IN_MEMORY))
+    for patterns in np.array_split(np.arange(n_patterns), n_batches):
+        logs = draws.pattern_logs(patterns)
         for first in range(0, logs.shape[1], step):
             yield logs[:, first : first + step].T.copy()
 
 
-def efficiency(posterior: Any) -> float:
+def efficiency(posterior: xr.Dataset) -> float:
     """The mean ESS per draw of all variables, which sets the length of the tail as ArviZ does."""
     n_chains, n_draws = (posterior.sizes[dim] for dim in BY_DRAW)
     if n_chains == 1 or n_draws < 4:
@@ -86,10 +85,10 @@ class Units(NamedTuple):
 
     of_site: np.ndarray
     counts: np.ndarray  # of the observations that each stands for
-    members: Any = None  # for blocks, a sparse matrix of how often each holds each pattern
+    members: sparse.csc_array | None = None  # for blocks, how often each holds each pattern
 
 
-def block_numbers(blocks: Any, n_sites: int) -> np.ndarray | None:
+def block_numbers(blocks: Blocks, n_sites: int) -> np.ndarray | None:
     """Each site's block, from a length or from a label for each site."""
     if blocks is None or np.ndim(blocks) == 0:
         numbers = None if blocks is None else np.arange(n_sites) // check_count("blocks", blocks)
@@ -112,13 +111,13 @@ def units_of(problem: Problem, blocks: np.ndarray | None) -> Units:
     return Units(blocks, (members.sum(axis=1) > 0).astype(float), members)
 
 
-def _unit_logs(problem: Problem, values: np.ndarray, units: Units) -> Iterator[np.ndarray]:
+def _unit_logs(draws: Draws, units: Units) -> Iterator[np.ndarray]:
     if units.members is None:
-        yield from pattern_logs(problem, values)
+        yield from pattern_logs(draws)
         return
-    check_limit("numbers in one result", len(units.counts) * values[..., 0].size, "Use longer blocks.")
-    totals, first = np.zeros((len(units.counts), values[..., 0].size)), 0
-    for logs in pattern_logs(problem, values):
+    check_limit("numbers in one result", len(units.counts) * len(draws), "Use longer blocks.")
+    totals, first = np.zeros((len(units.counts), len(draws))), 0
+    for logs in pattern_logs(draws):
         held = units.members[:, first : first + len(logs)]
         rows = np.unique(held.indices)
         totals[rows] += held[rows] @ logs
@@ -126,47 +125,44 @@ def _unit_logs(problem: Problem, values: np.ndarray, units: Units) -> Iterator[n
     yield from np.array_split(totals, min(len(totals), math.ceil(totals.size / _CELLS_IN_CACHE)))
 
 
-def score(problem: Problem, result: Any, units: Units) -> Scores:
-    if result.attrs.get("prior_only"):
+def score(posterior: Posterior, units: Units) -> Scores:
+    if posterior.record.prior_only:
         raise InputError("These draws are from the prior, and predictive scores need the posterior.")
-    values, relative = draws_of(result, problem), efficiency(result["posterior"])
-    parts = [
-        (*leave_out(logs, relative), logs.var(axis=1, ddof=1)) for logs in _unit_logs(problem, values, units)
-    ]
+    draws, relative = posterior.draws, efficiency(posterior.variables)
+    parts = [(*leave_out(logs, relative), logs.var(axis=1, ddof=1)) for logs in _unit_logs(draws, units)]
     return Scores._make([*map(np.concatenate, zip(*parts, strict=True)), np.zeros(len(units.counts), bool)])
 
 
-def can_refit(result: Any, units: Units) -> bool:
-    return "jumps" not in result.attrs and ("trees" not in result or units.members is None)
+def can_refit(record: Record, units: Units) -> bool:
+    return record.sampler != "shifts" and (record.sampler != "trees" or units.members is None)
 
 
 def refit_high_k(
-    scores: Scores, problem: Problem, result: Any, units: Units, seed: int, posterior: Whitened | None = None
+    scores: Scores, posterior: Posterior, units: Units, seed: int, target: Whitened | None = None
 ) -> None:
     """Replace, by refits, the scores whose Pareto k is too high."""
-    values = draws_of(result, problem)
-    high = np.flatnonzero((scores.pareto_k > good_k(values[..., 0].size)) & (units.counts > 0))
+    high = np.flatnonzero((scores.pareto_k > good_k(len(posterior.draws))) & (units.counts > 0))
     if not len(high):
         return
-    if isinstance(problem, SampledTopology):
-        better = refit_sites_over_trees(problem, result, high, seed)
+    if posterior.record.sampler == "trees":
+        better = refit_sites_over_trees(posterior, high, seed)
+    elif units.members is None:
+        better = refit_sites(target or whitened(posterior), high, scores.loo[high], seed)
     else:
-        posterior = posterior or Whitened(problem, values.mean(axis=(0, 1)))
-        if units.members is None:
-            better = refit_sites(posterior, high, scores.loo[high], seed)
-        else:
-            better = refit_blocks(posterior, values, units.members[high], seed)
+        better = refit_blocks(
+            target or whitened(posterior), posterior.draws.values, units.members[high], seed
+        )
     scores.refitted[high] = np.isfinite(better)
     scores.loo[scores.refitted] = better[np.isfinite(better)]
 
 
-def _summary(result: Any, units: Units, elpd: np.ndarray, in_sample: np.ndarray) -> dict[str, Any]:
+def _summary(n_draws: int, units: Units, elpd: np.ndarray, in_sample: np.ndarray) -> dict[str, Any]:
     total, error = total_and_error(elpd, units.counts)
     return {
         "elpd": total,
         "se": error,
         "p": float(in_sample @ units.counts) - total,
-        "n_samples": (n_draws := math.prod(result["posterior"].sizes[dim] for dim in BY_DRAW)),
+        "n_samples": n_draws,
         "n_data_points": int(units.counts.sum()),
         "scale": "log",
         "good_k": good_k(n_draws),
@@ -181,7 +177,7 @@ def _pointwise(units: Units, scores: np.ndarray, leading: tuple[str, ...] = ()) 
     return xr.DataArray(scores[..., unit[kept]], {dim: kept + 1}, (*leading, dim), name="alignment")
 
 
-def loo(result: xr.DataTree, *, blocks: Any = None, refit: bool | None = None) -> ELPDDataLOO:
+def loo(result: xr.DataTree, *, blocks: Blocks = None, refit: bool | None = None) -> ELPDDataLOO:
     """Leave-one-site-out cross-validation by Pareto-smoothed importance sampling.
 
     It is what `az.loo` gives on the matrix of every site's log-likelihood, which is never held. `result`
@@ -194,15 +190,15 @@ def loo(result: xr.DataTree, *, blocks: Any = None, refit: bool | None = None) -
     refit
         Sample again without each observation whose Pareto k is too high. By default, only for blocks.
     """
-    problem = recover(result)
-    units = units_of(problem, block_numbers(blocks, problem.sites.alignment.n_sites))
+    posterior = recover(result)
+    units = units_of(posterior.problem, block_numbers(blocks, posterior.record.n_sites))
     with working():
-        scores = score(problem, result, units)
-        if refit and not can_refit(result, units):
+        scores = score(posterior, units)
+        if refit and not can_refit(posterior.record, units):
             raise InputError("A refit needs one model, and a refit of blocks needs one tree too.")
-        if refit or (refit is None and blocks is not None and can_refit(result, units)):
-            refit_high_k(scores, problem, result, units, 0)
-    summary = _summary(result, units, scores.loo, scores.in_sample)
+        if refit or (refit is None and blocks is not None and can_refit(posterior.record, units)):
+            refit_high_k(scores, posterior, units, 0)
+    summary = _summary(len(posterior.draws), units, scores.loo, scores.in_sample)
     n_high = int(units.counts @ ((scores.pareto_k > summary["good_k"]) & ~scores.refitted))
     if n_high:
         warnings.warn(
@@ -216,10 +212,10 @@ def waic(result: xr.DataTree) -> ELPDDataWAIC:
 
     Its `warning` is set if a variance is over 0.4, where `loo` is the safer estimate.
     """
-    problem = recover(result)
-    units = units_of(problem, None)
-    scores = score(problem, result, units)
-    summary = _summary(result, units, scores.waic, scores.in_sample)
+    posterior = recover(result)
+    units = units_of(posterior.problem, None)
+    scores = score(posterior, units)
+    summary = _summary(len(posterior.draws), units, scores.waic, scores.in_sample)
     return ELPDDataWAIC(**summary, warning=bool(scores.variance.max() > _WAIC_VARIANCE))
 
 
@@ -228,12 +224,12 @@ def add_log_likelihood(result: xr.DataTree) -> xr.DataTree:
 
     That takes 8 bytes for each site in each draw; `loo` and `waic` do not need it.
     """
-    problem = recover(result)
-    values = draws_of(result, problem)
-    size = problem.sites.alignment.n_sites * values[..., 0].size
+    posterior = recover(result)
+    problem, draws = posterior.problem, posterior.draws
+    size = problem.sites.alignment.n_sites * len(draws)
     check_limit("numbers in one result", size, "bayeslie.loo and bayeslie.waic do without them.")
-    logs = np.concatenate(list(pattern_logs(problem, values))).T.reshape(*values.shape[:2], -1)
+    logs = np.concatenate(list(pattern_logs(draws))).T.reshape(*draws.shape, -1)
     group = _pointwise(units_of(problem, None), logs, BY_DRAW).to_dataset()
     result = result.copy()
-    result["log_likelihood"] = group.assign_coords({dim: result["posterior"][dim].values for dim in BY_DRAW})
+    result["log_likelihood"] = group.assign_coords({dim: posterior.variables[dim].values for dim in BY_DRAW})
     return result

@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -19,9 +19,8 @@ from bayeslie.inference.ml.maximum import first_guess
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.workers import working
 from bayeslie.inference.verdict import diagnosed_afresh
-from bayeslie.likelihood.sampled_topology import SampledTopology
-from bayeslie.results.recover import draws_of, recover
-from bayeslie.seeds import choose_seed
+from bayeslie.results.recover import Posterior, record_of, recover
+from bayeslie.seeds import Seed, choose_seed
 
 _MOST_DRAWS = 4000
 _FEWEST_DRAWS = 100
@@ -106,38 +105,49 @@ def estimate_evidence(posterior: Whitened, values: np.ndarray, seed: int) -> Evi
     return Evidence(total, math.sqrt(sum(map(_variance_of_mean, influences))))
 
 
-def evidence_over_trees(problem: SampledTopology, result: Any, seed: int) -> Evidence:
+def whitened(posterior: Posterior) -> Whitened:
+    """The density of a finished posterior, in coordinates that suit its draws."""
+    return Whitened(posterior.problem, posterior.draws.values.mean(axis=(0, 1)))
+
+
+def evidence_of_run(run: Run, seed: int) -> Evidence | None:
+    """Sample a posterior for the sake of its evidence. There is none if the chains do not converge."""
+    result = run.complete(1)
+    if not result.attrs["converged"]:
+        return None
+    return estimate_evidence(
+        run.posterior, Posterior(result, record_of(result), run.problem).draws.values, seed
+    )
+
+
+def evidence_over_trees(posterior: Posterior, seed: int) -> Evidence:
     """The evidence on the commonest topology, times its prior, over its posterior probability (Chib 1995)."""
-    present = (result["trees"]["parent"].values == problem.sites.tree.parent).all(axis=-1).astype(float)
+    problem = posterior.problem
+    present = (problem.sites.tree.parent == posterior.draws.parents).all(axis=-1).astype(float)
     share, error = present.mean(), math.sqrt(_variance_of_mean(present))
     if error > _LOOSEST_SHARE * share:
         raise InputError("No topology is common enough to give the evidence. Compare by LOO instead.")
-    fixed = problem.fixed
-    run = Run(fixed, first_guess(fixed), Settings(first_draws=600), seed)
-    on_tree = run.complete(1)
-    if not on_tree.attrs["converged"]:
+    own = evidence_of_run(Run(problem, first_guess(problem), Settings(first_draws=600), seed), seed)
+    if own is None:
         raise InputError("The posterior on the commonest topology has not converged.")
-    own = estimate_evidence(run.posterior, draws_of(on_tree, fixed), seed)
-    log_evidence = own.log_evidence - result.attrs["log_n_trees"] - math.log(share)
+    log_evidence = own.log_evidence - posterior.record.log_n_trees - math.log(share)
     return Evidence(float(log_evidence), math.hypot(own.standard_error, error / share))
 
 
-def evidence(result: xr.DataTree, *, random_seed: Any = 0) -> Evidence:
+def evidence(result: xr.DataTree, *, random_seed: Seed = 0) -> Evidence:
     """The marginal likelihood of the model, from the result of `sample`, `pm.sample` or `sample_trees`.
 
     Unlike LOO, it depends on the priors however much data there is.
     """
-    problem = recover(result)
-    if "jumps" in result.attrs:
+    posterior = recover(result)
+    record, draws = posterior.record, posterior.draws
+    if record.sampler == "shifts":
         raise InputError("The evidence needs one model on one tree, and this chain jumps between several.")
-    values = draws_of(result, problem)
-    if result.attrs.get("prior_only") or values[..., 0].size < _FEWEST_DRAWS or values.shape[1] < 12:
+    if record.prior_only or len(draws) < _FEWEST_DRAWS or draws.shape[1] < 12:
         raise InputError(f"The evidence needs at least {_FEWEST_DRAWS} draws from the posterior.")
-    if not diagnosed_afresh(problem, result).attrs["converged"]:
+    if not diagnosed_afresh(posterior).attrs["converged"]:
         warnings.warn("The chains have not converged, so the evidence is in doubt.", ConvergenceWarning, 2)
     with working():
-        if isinstance(problem, SampledTopology):
-            return evidence_over_trees(problem, result, choose_seed(random_seed))
-        return estimate_evidence(
-            Whitened(problem, values.mean(axis=(0, 1))), values, choose_seed(random_seed)
-        )
+        if record.sampler == "trees":
+            return evidence_over_trees(posterior, choose_seed(random_seed))
+        return estimate_evidence(whitened(posterior), draws.values, choose_seed(random_seed))

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayeslie.comparison.criteria import block_numbers
-from bayeslie.comparison.outcome import Outcome, assess
+from bayeslie.comparison.outcome import Outcome, add_scores
 from bayeslie.comparison.result import Comparison, ModelPrior
 from bayeslie.errors import InputError
 from bayeslie.inference.ml.maximum import fit
@@ -27,7 +27,8 @@ def compare_finished(
     for label, result in results.items():
         if not isinstance(result, xr.DataTree):
             raise InputError(f"{label!r} is a {type(result).__name__}, where a posterior is needed.")
-    problems = {str(label): recover(result) for label, result in results.items()}
+    posteriors = {str(label): recover(result) for label, result in results.items()}
+    problems = {label: each.problem for label, each in posteriors.items()}
     first = next(iter(problems.values()))
     data, outcomes = first.sites.alignment, {}
     for label, problem in problems.items():
@@ -40,12 +41,12 @@ def compare_finished(
             raise InputError("Models with and without +ASC cannot be compared.")
     numbers = block_numbers(blocks, data.n_sites)
     with progress(len(problems), "scoring", "models", progressbar) as bar:
-        for (label, problem), result in zip(problems.items(), results.values(), strict=True):
+        for label, posterior in posteriors.items():
             try:
-                best: Fit | Exception = fit(getattr(problem, "fixed", problem))
+                best: Fit | Exception = fit(posterior.problem)
             except InputError as error:
                 best = error
-            assessed = assess(problem, diagnosed_afresh(problem, result), None, numbers, seed)
-            outcomes[label] = Outcome(problem, best, assessed, numbers)
+            scored = add_scores(diagnosed_afresh(posterior), posterior, None, numbers, seed)
+            outcomes[label] = Outcome(posterior.problem, best, scored, numbers)
             bar.update()
     return Comparison(outcomes, model_prior)

@@ -6,20 +6,20 @@ such site (Silva and Zanella 2023). Importance weights from that mixture are bou
 
 import copy
 import math
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, log_expit, logsumexp
 
-from bayeslie.comparison.evidence import bridge, estimate_evidence
+from bayeslie.comparison.evidence import bridge, estimate_evidence, evidence_of_run
 from bayeslie.inference.mcmc.chains import draw_points
 from bayeslie.inference.mcmc.laplace import Whitened
 from bayeslie.inference.mcmc.sampling import Run
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.trees.sampling import sample_again
 from bayeslie.likelihood.problem import NO_WEIGHTS, Problem
-from bayeslie.likelihood.sampled_topology import SampledTopology
-from bayeslie.results.recover import draws_of
+from bayeslie.results.recover import Posterior
 
 _DRAWS = 1000
 _FEWEST_EFFECTIVE = 50
@@ -66,32 +66,30 @@ def refit_sites(posterior: Whitened, patterns: np.ndarray, scores: np.ndarray, s
     return scores + _left_out(np.array([mixture.shares(each)[0] for each in values]))
 
 
-def refit_sites_over_trees(
-    problem: SampledTopology, result: Any, patterns: np.ndarray, seed: int
-) -> np.ndarray:
+def refit_sites_over_trees(posterior: Posterior, patterns: np.ndarray, seed: int) -> np.ndarray:
     """Moves of subtrees need a plain likelihood, so the mixture is of two runs: with all, and with none."""
-    rest = problem.fixed.without(np.bincount(patterns, minlength=len(problem.counts)))
-    runs, few = (sample_again(rest, result, seed), result), problem.restricted(patterns)
+    problem = posterior.problem
+    rest = sample_again(
+        problem.without(np.bincount(patterns, minlength=len(problem.counts))), posterior.result, seed
+    )
     lower, upper = (
-        np.array([few.evaluate(each, NO_WEIGHTS)[2] for each in np.concatenate(draws_of(run, problem))])
-        for run in runs
+        each.draws.pattern_logs(patterns) for each in (replace(posterior, result=rest), posterior)
     )
     logs, together = np.vstack([lower, upper]), bridge(lower.sum(axis=1), upper.sum(axis=1))[0]
     odds = logs.sum(axis=1) - together + math.log(len(upper) / len(lower))
     # The draws that either run could have made.
-    if not runs[0].attrs["converged"] or expit(-np.abs(odds)).sum() < _FEWEST_EFFECTIVE:
+    if not rest.attrs["converged"] or expit(-np.abs(odds)).sum() < _FEWEST_EFFECTIVE:
         return np.full(len(patterns), np.nan)
     return _left_out(log_expit(odds)[:, None] - np.pad(logs, ((0, 0), (0, 1))))
 
 
-def refit_blocks(posterior: Whitened, values: np.ndarray, members: Any, seed: int) -> np.ndarray:
+def refit_blocks(posterior: Whitened, values: np.ndarray, members: sparse.csc_array, seed: int) -> np.ndarray:
     """Each block's left-out log density: the evidence of all sites, less that of the others."""
     problem, scores = posterior.density.problem, []
     whole = estimate_evidence(posterior, values, seed).log_evidence
     for block in range(members.shape[0]):
         rest = problem.without(members[[block]].toarray()[0])
         run = Run(rest, posterior.density.origin, Settings(chains=2, first_draws=500), seed)
-        result = run.complete(1)
-        without = estimate_evidence(run.posterior, draws_of(result, rest), seed).log_evidence
-        scores.append(whole - without if result.attrs["converged"] else np.nan)
+        without = evidence_of_run(run, seed)
+        scores.append(np.nan if without is None else whole - without.log_evidence)
     return np.array(scores)

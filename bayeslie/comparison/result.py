@@ -156,7 +156,7 @@ class Comparison:
                 doubts.append(f"{label} is not ranked: {row['status']}.")
             elif (ml_status := ml_row(outcome.fit)["status"]) != "ok":
                 doubts.append(f"{label} has no AIC or BIC; maximum likelihood: {ml_status.rstrip('.')}.")
-            if row["converged"] and row["pareto_k"] > good_k(outcome.posterior["posterior/tree_length"].size):
+            if row["converged"] and row["pareto_k"] > good_k(outcome.n_draws):
                 doubts.append(
                     f"The elpd of {label} is in doubt: its Pareto k is high, and no refit has mended that."
                 )
@@ -168,7 +168,7 @@ class Comparison:
         notes = self.doubts
         if n_screened := int((self.table["status"] == "screened").sum()):
             notes.append(f"{n_screened} more rows were only screened by maximum likelihood; see the table.")
-        origins = dict.fromkeys(each.problem.sites.origin for each in self.outcomes.values())
+        origins = dict.fromkeys(str(each.problem.sites.origin) for each in self.outcomes.values())
         return [*notes, f"tree: {'; '.join(origins)}"]
 
     def _shown(self) -> pd.DataFrame:

@@ -86,7 +86,7 @@ def select(
         table.insert(len(table.columns) - 2, f"{name}_weight", from_logs(-table[name].to_numpy() / 2))
     table = table.astype({"n_parameters": "Int64"}).sort_values(criterion, kind="stable")
     sites = max((problem.sites for problem in problems), key=lambda each: each.tree.rooted)
-    table.attrs = {"tree": sites.tree.to_newick(), "tree_origin": sites.origin}
+    table.attrs = {"tree": sites.tree.to_newick(), "tree_origin": str(sites.origin)}
     warn_of([f"{label} is not ranked: {text}." for label, text in table["status"].items() if text != "ok"])
     return table
 

@@ -1,35 +1,39 @@
-"""A comparison, or the rootings of a tree, as the groups of a stored file."""
+"""A comparison as the groups of a stored file."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import xarray as xr
 
-from bayeslie.analysis.rooting import Rooting
 from bayeslie.comparison.outcome import Outcome, with_data
 from bayeslie.comparison.result import Comparison
-from bayeslie.errors import InputError
 from bayeslie.results.fit import Fit
 from bayeslie.results.fits import estimates_of, fit_from
-from bayeslie.results.labelled import data_groups
-from bayeslie.results.recover import recover
+from bayeslie.results.labelled import constant_data, observed_data
+from bayeslie.results.labels import arranged
+from bayeslie.results.record import Record
+from bayeslie.results.recover import Problems, record_of
 
 
-def _groups(result: Comparison) -> xr.DataTree:
+def comparison_groups(result: Comparison) -> xr.DataTree:
     """A group for each model, whose own groups are those of a posterior and of a fit, less the alignment."""
-    groups: dict[str, Any] = {}
-    for index, (label, (problem, fit, posterior, blocks)) in enumerate(result.outcomes.items()):
-        own = data_groups(problem)
-        groups["observed_data"] = own.pop("observed_data")
-        if blocks is not None:
-            groups["blocks"] = xr.Dataset({"block": ("site", blocks)})
-        attrs: dict[Any, Any] = {"label": label, "model_prior": result.model_prior[label]}
+    first = next(iter(result.outcomes.values()))
+    groups = {"observed_data": observed_data(first.problem)}
+    if first.blocks is not None:
+        groups["blocks"] = xr.Dataset(
+            {"block": ("site", first.blocks)}, {"site": groups["observed_data"]["site"]}
+        )
+    for index, (label, outcome) in enumerate(result.outcomes.items()):
+        problem, fit, posterior = outcome.problem, outcome.fit, outcome.posterior
+        attrs: dict[Hashable, object] = {"label": label, "model_prior": result.model_prior[label]}
+        own, record = {}, outcome.recovered.record if outcome.is_sampled else Record.of(problem)
         if isinstance(posterior, xr.DataTree):
-            own |= {
+            own = {
                 name: each.to_dataset()
                 for name, each in posterior.children.items()
                 if name != "observed_data"
             }
             attrs |= posterior.attrs
+        own["constant_data"] = constant_data(problem, record)
         if isinstance(fit, Fit):
             own["estimates"] = estimates_of(fit)
         failures = {"fit_failure": fit, "posterior_failure": posterior}
@@ -39,40 +43,26 @@ def _groups(result: Comparison) -> xr.DataTree:
     return xr.DataTree.from_dict(groups | {"/": xr.Dataset(attrs={"n_models": len(result.outcomes)})})
 
 
-def _comparison(groups: Any) -> Comparison:
-    observed, outcomes, prior = groups["observed_data"].to_dataset(), {}, {}
-    blocks = groups["blocks/block"].values if "blocks" in groups else None
-    shared: dict[Any, Any] = {}
+def whole_comparison(groups: xr.DataTree) -> Comparison:
+    observed, problems = groups["observed_data"].to_dataset(), Problems(groups)
+    outcomes, prior, blocks = {}, {}, None
+    if "blocks" in groups:
+        sites = range(1, observed.sizes["site"] + 1)
+        blocks = arranged(groups.children["blocks"], {"site": sites})["block"].values
     for index in range(groups.attrs["n_models"]):
-        own = groups[f"model{index}"].copy()
-        label = own.attrs.pop("label")
-        prior[label] = float(own.attrs.pop("model_prior"))
-        problem = recover({"observed_data": observed, "constant_data": own["constant_data"]}, shared)
+        own = groups.children[f"model{index}"].copy()
+        label, record = own.attrs.pop("label"), record_of(own)
+        prior[label], problem = float(own.attrs.pop("model_prior")), problems.of(record)
         fit = (
-            fit_from(problem, own["estimates"])
+            fit_from(problem, own.children["estimates"])
             if "estimates" in own
             else RuntimeError(own.attrs.pop("fit_failure"))
         )
-        posterior: Any = (
-            RuntimeError(own.attrs["posterior_failure"]) if "posterior_failure" in own.attrs else None
-        )
-        if "posterior" in own:
+        posterior: xr.DataTree | Exception | None = None
+        if record.kind == "posterior":
             own.name = None
-            posterior = with_data(own.drop_nodes("estimates", errors="ignore"), problem, observed)
+            posterior = with_data(own.drop_nodes("estimates", errors="ignore"), problem, record, observed)
+        elif "posterior_failure" in own.attrs:
+            posterior = RuntimeError(own.attrs["posterior_failure"])
         outcomes[label] = Outcome(problem, fit, posterior, blocks)
     return Comparison(outcomes, prior)
-
-
-def take_apart(result: Any) -> tuple[xr.DataTree, str]:
-    """The groups, and their kind."""
-    if isinstance(result, Rooting):
-        return _groups(result.comparison), "rooting"
-    if not isinstance(result, Comparison):
-        raise InputError(
-            f"save takes a fit, a posterior or a comparison, not a {type(result).__name__}; see export."
-        )
-    return _groups(result), "comparison"
-
-
-def put_together(groups: Any, kind: str) -> Comparison | Rooting:
-    return _comparison(groups) if kind == "comparison" else Rooting(_comparison(groups))

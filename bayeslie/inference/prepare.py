@@ -1,4 +1,4 @@
-"""From what a user passes to a study, with a tree estimated if none is given."""
+"""From what a user passes to its inputs, with a tree estimated if none is given."""
 
 import warnings
 from collections.abc import Hashable, Mapping
@@ -24,9 +24,9 @@ def prepare(
     if tree is not None or not search:
         return Inputs(alignment, tree, outgroup, cores)
     inputs = Inputs(alignment, None, None, cores)
-    checked, (found, source) = inputs.checked_outgroup(outgroup), estimate_tree(inputs)
+    checked, found = inputs.checked_outgroup(outgroup), estimate_tree(inputs)
     inputs.outgroup = checked
-    return inputs.on(found, source)
+    return inputs.on(*found)
 
 
 def _shape(tree: Tree) -> Hashable:
@@ -53,7 +53,7 @@ def named_trees(source: Any) -> dict[str, Any]:
 
 
 def prepare_each(alignment: AlignmentSource, trees: Any, outgroup: Outgroup) -> dict[str, Inputs]:
-    """A study for each tree. A single tree has no name."""
+    """The inputs for each tree. A single tree has no name."""
     alignment = read_alignment(alignment)
     named = {"": None} if trees is None else named_trees(trees)
     return {name: prepare(alignment, tree, outgroup) for name, tree in named.items()}

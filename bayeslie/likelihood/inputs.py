@@ -3,11 +3,12 @@
 import copy
 import functools
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from bayeslie.catalogue import Model
+from bayeslie.catalogue.model import Composite
 from bayeslie.data import (
     Alignment,
     AlignmentSource,
@@ -19,12 +20,13 @@ from bayeslie.data import (
 )
 from bayeslie.data.names import listing, locate
 from bayeslie.errors import InputError
+from bayeslie.likelihood.origin import Rooting, Source, TreeOrigin
 from bayeslie.likelihood.sites import Sites
 from bayeslie.limits import check_limit
 
 type Outgroup = str | Iterable[str] | None
 
-_FORMS = ("_rooted", "_unrooted", "_hung")
+_FORMS = ("_rooted", "_unrooted", "_directed")
 
 
 def _neighbours(tree: Tree, empty: Iterable[str]) -> dict[str, str]:
@@ -72,26 +74,29 @@ class Inputs:
         kept = [name for name in names if name not in self.empty]
         if names and not kept:
             raise InputError(f"The outgroup {listing(names)} has no data.")
-        locate(kept, self.alignment.taxa, "alignment")
-        return kept
+        return [self.alignment.taxa[tip] for tip in locate(kept, self.alignment.taxa, "alignment")]
 
-    def on(self, tree: Tree, source: str) -> "Inputs":
+    def on(self, tree: Tree, source: Source, n_searched_sites: int | None = None) -> "Inputs":
         other = copy.copy(self)
-        other.adopt(tree, source)
+        other.adopt(tree, source, n_searched_sites)
         return other
 
     @property
-    def omissions(self) -> str:
-        return f", without {listing(list(self.left_out))} (no data)" if self.left_out else ""
+    def source(self) -> Source:
+        return self.origin.source
 
-    def adopt(self, tree: Tree, source: str) -> None:
+    def adopt(self, tree: Tree, source: Source, n_searched_sites: int | None = None) -> None:
         """Rest on this tree. One that was estimated without a root is rooted at its midpoint."""
-        self.source, self.tree = source, tree
-        self.root = "rooted as given" if source == "given" else "with its root"
+        rooting: Rooting = "given" if source == "given" else "own"
         if self.outgroup is not None:
-            self.tree, self.root = tree.rooted_on(self.outgroup), "rooted on the outgroup"
+            tree, rooting = tree.rooted_on(self.outgroup), "outgroup"
         elif source != "given" and not tree.rooted and not np.isnan(tree.lengths).any():
-            self.tree, self.root = tree.rooted_at_midpoint(), "rooted at the midpoint"
+            tree, rooting = tree.rooted_at_midpoint(), "midpoint"
+        outgroup = tuple(name for name in self.alignment.taxa if name in (self.outgroup or ()))
+        self.tree = tree
+        self.origin = TreeOrigin(
+            source, rooting, outgroup=outgroup, n_searched_sites=n_searched_sites, left_out=self.left_out
+        )
         for name in _FORMS:
             vars(self).pop(name, None)
 
@@ -108,25 +113,30 @@ class Inputs:
         """Unrooted for a likelihood that ignores the root; else as rooted, or at the midpoint."""
         return self._rooted if rooted else self._unrooted
 
-    def sites_for(self, model: Any) -> Sites:
+    def sites_for(self, model: Model | Composite) -> Sites:
         is_joint = isinstance(model, Model) and model.substitution.joint
-        return self._hung if is_joint else self.sites(rooted=model.sees_root)
+        return self._directed if is_joint else self.sites(rooted=model.sees_root)
 
     @functools.cached_property
-    def _hung(self) -> Sites:
+    def _directed(self) -> Sites:
         """Unrooted, but with edges that point away from the root, however the tree was written."""
         rooted = self._rooted
-        tree, root = rooted.tree, rooted.origin.removeprefix(f"{self.source}, ").split(", ")[0]
+        tree = rooted.tree
         inner = [edge for edge in rooted.root_edges if edge >= len(tree.taxa)]
         lengths = np.nan_to_num(tree.lengths)
         top = min(
             inner, key=lambda edge: (lengths[edge], -len(tree.clades[edge]), tree.clades[edge]), default=None
         )
-        return self._on(tree.unrooted(top), f"unrooted, with edges pointing as if {root}")
+        return self._on(tree.unrooted(top), rooted.origin.rooting, directed_only=True)
 
-    def _on(self, tree: Tree, root: str) -> Sites:
-        origin = f"{self.source}, {root}{self.omissions}"
-        return Sites(self.alignment, tree, origin, self.left_out, cores=self.cores)
+    def _on(self, tree: Tree, rooting: Rooting, *, directed_only: bool = False) -> Sites:
+        origin = replace(self.origin, rooting=rooting, directed_only=directed_only)
+        return Sites(self.alignment, tree, origin, cores=self.cores)
+
+    def sampled_origin(self, *, rooted: bool, arbitrary: bool) -> TreeOrigin:
+        """That of trees which are sampled from this one. The root is `arbitrary` if we chose the outgroup."""
+        rooting: Rooting = "arbitrary" if arbitrary else "outgroup" if self.outgroup else "own"
+        return replace(self.origin, source="sampled", rooting=rooting if rooted else "unrooted")
 
     @functools.cached_property
     def _unrooted(self) -> Sites:
@@ -136,7 +146,7 @@ class Inputs:
     def _rooted(self) -> Sites:
         tree = self.tree
         if tree.rooted:
-            return self._on(tree, self.root)
+            return self._on(tree, self.origin.rooting)
         if np.isnan(tree.lengths).any():
             tree = self._unrooted.tree.with_lengths(self._unrooted.sketch.lengths)
-        return self._on(tree.rooted_at_midpoint(), "rooted at the midpoint")
+        return self._on(tree.rooted_at_midpoint(), "midpoint")

@@ -12,6 +12,7 @@ from bayeslie.data import Alignment, Tree
 from bayeslie.data.alphabet import UNKNOWN
 from bayeslie.kernels.plan import Plan, constant_sites, make_plan
 from bayeslie.kernels.pruning import prune
+from bayeslie.likelihood.origin import TreeOrigin
 
 _RAREST_VARIABLE = 1e-9  # below this, one less the chance of a constant site is mostly rounding error
 # Threads take whole chunks. Their size ignores the number of cores, and so does the rounding of their sum.
@@ -28,28 +29,22 @@ class Sketch(NamedTuple):
 
 
 class Sites:
-    """An alignment on a tree whose tips are in the same order.
-
-    `origin` says in words where the tree and its root came from. `left_out` names the taxa that have no
-    data, each with the taxon beside which it is shown.
-    """
+    """An alignment on a tree whose tips are in the same order."""
 
     def __init__(
-        self,
-        alignment: Alignment,
-        tree: Tree,
-        origin: str = "given",
-        left_out: Mapping[str, str] | None = None,
-        *,
-        cores: int = 1,
+        self, alignment: Alignment, tree: Tree, origin: TreeOrigin | None = None, *, cores: int = 1
     ) -> None:
-        self.alignment, self.tree, self.origin = alignment, tree, origin
-        self.left_out, self.cores = dict(left_out or {}), cores
+        self.alignment, self.tree, self.origin, self.cores = alignment, tree, origin or TreeOrigin(), cores
 
-    def on(self, tree: Tree, origin: str | None = None) -> "Sites":
-        other = Sites(self.alignment, tree, origin or self.origin, self.left_out, cores=self.cores)
+    def on(self, tree: Tree, origin: TreeOrigin | None = None) -> "Sites":
+        other = Sites(self.alignment, tree, origin or self.origin, cores=self.cores)
         vars(other).update(constant=self.constant, weights=self.weights, frequencies=self.frequencies)
         return other
+
+    @property
+    def left_out(self) -> Mapping[str, str]:
+        """The taxa that have no data, each with the taxon beside which it is shown."""
+        return self.origin.left_out
 
     def shown(self, lengths: np.ndarray) -> Tree:
         """The tree with these lengths, and with every taxon."""
@@ -86,24 +81,24 @@ class Sites:
         """What `prune` gives; if `ascertained`, conditional on every site being variable (Lewis 2001)."""
         run: Any = functools.partial(prune, *arrays)
         if len(self.plans) == 1:
-            value, logs, *slopes = run(self.plans[0], weights)
+            value, logs, *gradients = run(self.plans[0], weights)
         else:
             values, parts, *each = zip(
                 *self._map(run, self.plans, np.array_split(weights, len(self.plans))), strict=True
             )
-            value, logs, slopes = sum(values), np.concatenate(parts), [sum(slope) for slope in each]
+            value, logs, gradients = sum(values), np.concatenate(parts), [sum(gradient) for gradient in each]
         if not ascertained:
-            return value, logs, *slopes
+            return value, logs, *gradients
         constant = np.exp(run(self.constant_plan, weights[:0])[1])
         variable, has_data = 1 - constant.sum(), self.constant != UNKNOWN
         if not variable > _RAREST_VARIABLE:
-            return -np.inf, np.full(len(logs), -np.inf), *(0 * slope for slope in slopes)
+            return -np.inf, np.full(len(logs), -np.inf), *(0 * gradient for gradient in gradients)
         if len(weights):
             n_sites = weights @ has_data
             value -= n_sites * np.log(variable)
             unseen = run(self.constant_plan, n_sites * constant / variable)[2:]
-            slopes = [np.add(*pair) for pair in zip(slopes, unseen, strict=True)]
-        return value, logs - has_data * np.log(variable), *slopes
+            gradients = [np.add(*pair) for pair in zip(gradients, unseen, strict=True)]
+        return value, logs - has_data * np.log(variable), *gradients
 
     @functools.cached_property
     def frequencies(self) -> np.ndarray:
@@ -132,8 +127,8 @@ class Sites:
         differences = np.full(self.tree.n_edges, 0.03)
         for _ in range(6):
             matrices = np.where(np.eye(4), 1 - differences[:, None, None], differences[:, None, None] / 3)
-            slopes = self.prune((matrices[None], np.full((1, 4), 0.25), np.zeros(4)), self.weights)[2]
-            changes = matrices * slopes[0] * (1 - np.eye(4))
+            gradients = self.prune((matrices[None], np.full((1, 4), 0.25), np.zeros(4)), self.weights)[2]
+            changes = matrices * gradients[0] * (1 - np.eye(4))
             differences = np.minimum((changes.sum(axis=(1, 2)) + 0.1) / n_sites, 0.6)
         return Sketch(
             -0.75 * np.log1p(-differences / 0.75), (changes.sum(axis=0) + changes.sum(axis=0).T) / 2

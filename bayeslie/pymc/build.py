@@ -14,7 +14,7 @@ from bayeslie.likelihood.parameters import Parameter, Priors
 from bayeslie.likelihood.partitioned import Parts, suffixes
 from bayeslie.pymc.distributions import PrunedSites, VariableSites, constrained_dirichlet, gamma_dirichlet
 from bayeslie.pymc.ops.base import Tensor
-from bayeslie.results.recover import specify
+from bayeslie.results.record import specify
 
 
 def build_model(

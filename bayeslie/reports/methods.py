@@ -122,7 +122,7 @@ def _models(result: Comparison) -> Iterator[str]:
         yield "Some had a joint matrix on each edge (Barry and Hartigan 1987; Jayaswal et al. 2011)."
     if any(model.has_gamma for model in members):
         yield "Under +G, rates across sites followed a discrete gamma distribution (Yang 1994)."
-    origins = dict.fromkeys(each.problem.sites.origin for each in result.outcomes.values())
+    origins = dict.fromkeys(str(each.problem.sites.origin) for each in result.outcomes.values())
     topology = "sampled" if any("trees" in each for each in result.fits.values()) else "held fixed"
     yield f"The topology was {topology} (tree: {'; '.join(origins)})."
     yield "Pairs of sequences were tested for symmetry (Bowker 1948; Stuart 1955; Ababneh et al. 2006)."

@@ -16,13 +16,13 @@ from bayeslie.comparison.result import Comparison
 from bayeslie.data import BASES
 from bayeslie.display import Html, facts, frame, join, numbers, rounded, tag
 from bayeslie.errors import InputError
-from bayeslie.inference.mcmc.convergence import LARGEST_RHAT, MOST_DIVERGENT, SMALLEST_ESS
 from bayeslie.likelihood.sites import Sites
 from bayeslie.plots.checks import TESTS, plot_checks, plot_symmetry
 from bayeslie.plots.nesting import plot_nesting
 from bayeslie.plots.ranking import plot_comparison, plot_elpd_differences, weight_name
 from bayeslie.plots.rates import plot_rate_matrix
 from bayeslie.plots.trees import plot_tree
+from bayeslie.results.convergence import LARGEST_RHAT, MOST_DIVERGENT, SMALLEST_ESS
 from bayeslie.results.export import columns
 
 type Weights = str | Mapping[str, float] | None

@@ -88,7 +88,7 @@ def to_json(result: Any) -> str:
         facts = {
             "model": result.model,
             "tree": result.tree.to_newick(),
-            "tree_origin": result.problem.sites.origin,
+            "tree_origin": str(result.problem.sites.origin),
         }
     if hasattr(result, "notes"):
         facts["notes"] = result.notes

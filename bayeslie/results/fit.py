@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from bayeslie.data import Alignment, Tree
 from bayeslie.display import card, facts, numbers, tree_picture
 from bayeslie.errors import check_count
 from bayeslie.likelihood.problem import Problem
-from bayeslie.seeds import make_generator
+from bayeslie.seeds import Seed, make_generator
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -82,7 +82,7 @@ class Fit:
             groups.setdefault(name, []).append(label)
         return groups
 
-    def simulate(self, n_sites: int | None = None, *, random_seed: Any = None) -> Alignment:
+    def simulate(self, n_sites: int | None = None, *, random_seed: Seed = None) -> Alignment:
         """An alignment drawn from the fitted model. By default it has the data's length and gaps."""
         generator = make_generator(random_seed)
         if n_sites is None:
@@ -118,3 +118,15 @@ class Fit:
             f"AIC {self.aic:.2f}, AICc {self.aicc:.2f}, BIC {self.bic:.2f}\n"
             f"{''.join(estimates)}{note}tree: {self.problem.sites.origin}"
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TreeFit(Fit):
+    """A fit on the best tree found, with the best `trees` that were seen and their log-likelihoods."""
+
+    trees: tuple[tuple[Tree, float], ...] = ()
+    support_by_edge: np.ndarray | None = None  # the proportion of bootstrap trees with each edge of `tree`
+
+    @classmethod
+    def of(cls, fit: Fit, trees: tuple[tuple[Tree, float], ...], support: np.ndarray | None) -> "TreeFit":
+        return cls(fit.problem, fit.values, fit.log_likelihood, fit.converged, fit.trace, trees, support)

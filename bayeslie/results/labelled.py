@@ -1,48 +1,57 @@
 """Results as labelled arrays."""
 
 import importlib.metadata
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from bayeslie.data import Tree
 from bayeslie.likelihood.problem import Named, Problem
-from bayeslie.results.recover import specify
-
-if TYPE_CHECKING:
-    from bayeslie.inference.mcmc.convergence import Convergence
-
-BY_DRAW = ("chain", "draw")
+from bayeslie.results.convergence import Convergence
+from bayeslie.results.labels import BY_DRAW, labels_of
+from bayeslie.results.record import Record
 
 
 def labelled(problem: Problem, named: Named, leading: tuple[str, ...] = ()) -> xr.Dataset:
     """A Dataset with the labels of every dimension that it uses, and the model and tree that it rests on."""
     dataset = xr.Dataset({name: (leading + dims, array) for name, (dims, array) in named.items()})
-    labels = problem.coordinates
-    # Sites are numbered from one, as alignment viewers number them.
-    numbers = {dim: np.arange(size) + (dim == "site") for dim, size in dataset.sizes.items()}
-    dataset = dataset.assign_coords({dim: labels.get(str(dim), numbers[dim]) for dim in dataset.dims})
+    labels = labels_of(problem)
+    dataset = dataset.assign_coords(
+        {dim: np.asarray(labels.get(str(dim), range(size))) for dim, size in dataset.sizes.items()}
+    )
     n_empty = problem.sites.alignment.n_sites - problem.sites.alignment.n_observed_sites
     return dataset.assign_attrs(
-        model=problem.model.name, tree_origin=problem.sites.origin, empty_sites=n_empty
+        model=problem.model.name, tree_origin=str(problem.sites.origin), empty_sites=n_empty
     )
 
 
-def data_groups(problem: Problem) -> dict[str, xr.Dataset]:
-    """What a result keeps so that `recover` can pose its problem again."""
-    alignment = labelled(problem, {"alignment": (("site", "taxon"), problem.sites.alignment.states.T)})
-    alignment.attrs = {}
+def observed_data(problem: Problem) -> xr.Dataset:
+    states = problem.sites.alignment.states
+    return labelled(problem, {"alignment": (("site", "taxon"), states.T)}).drop_attrs()
+
+
+def constant_data(problem: Problem, record: Record) -> xr.Dataset:
+    """The record is a coordinate, as that is where `pm.sample` keeps it too."""
     tree = labelled(problem, {"parent": (("edge",), problem.sites.tree.parent)})
-    return {"observed_data": alignment, "constant_data": tree.assign_coords(specification=[specify(problem)])}
+    return tree.assign_coords(specification=[record.to_json()])
 
 
-def mean_tree(problem: Problem, posterior: Any) -> Tree:
-    return problem.sites.shown(posterior["branch_length"].mean(BY_DRAW).values)
+def data_groups(problem: Problem, record: Record) -> dict[str, xr.Dataset]:
+    """What a result keeps so that `recover` can build its problem again."""
+    return {"observed_data": observed_data(problem), "constant_data": constant_data(problem, record)}
+
+
+def set_record(result: xr.DataTree, record: Record) -> None:
+    """Give a result this record, and the attributes that are rendered from it."""
+    constant = result["constant_data"].to_dataset() if "constant_data" in result else xr.Dataset()
+    result["constant_data"] = xr.DataTree(constant.assign_coords(specification=[record.to_json()]))
+    result.attrs |= record.attrs
+    for group in result.children.values():
+        if "tree_origin" in group.attrs:
+            group.attrs["tree_origin"] = str(record.origin)
 
 
 def assemble(
-    problem: Problem, posterior: xr.Dataset, statistics: xr.Dataset, convergence: "Convergence"
+    problem: Problem, posterior: xr.Dataset, statistics: xr.Dataset, convergence: Convergence, record: Record
 ) -> xr.DataTree:
     # What only defines the prior of the edges' matrices is kept out of ArviZ's tables and plots.
     latent = [each.name for each in problem.parameters if each.hyperparameter and each.name in posterior]
@@ -50,9 +59,10 @@ def assemble(
     groups = {"posterior": posterior.drop_vars(latent + held), "sample_stats": statistics}
     if latent:
         groups["latent"] = posterior[latent]
-    result = xr.DataTree.from_dict(groups | data_groups(problem))
+    result = xr.DataTree.from_dict(groups | data_groups(problem, record))
     if "branch_length" in posterior:
-        posterior.attrs = posterior.attrs | {"tree": mean_tree(problem, posterior).to_newick()}
+        tree = problem.sites.shown(posterior["branch_length"].mean(BY_DRAW).values)
+        posterior.attrs = posterior.attrs | {"tree": tree.to_newick()}
     version = importlib.metadata.version("bayeslie")
-    result.attrs = posterior.attrs | {"bayeslie_version": version} | convergence.attrs
+    result.attrs = posterior.attrs | {"bayeslie_version": version} | convergence.attrs | record.attrs
     return result

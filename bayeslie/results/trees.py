@@ -5,15 +5,17 @@ import io
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayeslie.data import Tree, TreeSource, read_tree
 from bayeslie.data.clades import assemble, clades_of, members
 from bayeslie.data.names import locate
 from bayeslie.errors import InputError, check_share
+from bayeslie.results.labels import BY_DRAW, arranged, array_of
+from bayeslie.results.recover import find_record
 
 ARBITRARY_ROOT = "with edges pointing away from"
 _COMMON = 0.01
@@ -22,15 +24,17 @@ _COMMON = 0.01
 class TreeSample:
     """The trees of a result, each distinct topology once."""
 
-    def __init__(self, result: Any, *, rooted: bool = False) -> None:
-        try:
-            group = result["trees"]
-            parents, self.lengths = group["parent"].values, group["branch_length"].values
-        except (KeyError, TypeError, IndexError):
-            raise InputError("This needs the result of bayeslie.sample_trees.") from None
-        self.taxa, self.shape = tuple(group["taxon"].values.tolist()), parents.shape[:2]
-        self.rooted = parents.shape[-1] == 2 * len(self.taxa) - 2 and len(self.taxa) > 2
-        self.sees_root = self.rooted and ARBITRARY_ROOT not in result.attrs["tree_origin"]
+    def __init__(self, result: xr.DataTree, *, rooted: bool = False) -> None:
+        record = find_record(result)
+        if record is None or "trees" not in result:
+            raise InputError("This needs the result of bayeslie.sample_trees.")
+        self.taxa, self.rooted = record.taxa, record.rooted
+        group = arranged(result.children["trees"], {"edge": range(2 * len(self.taxa) - 3 + self.rooted)})
+        parents, self.lengths = (
+            array_of(group, name, (*BY_DRAW, "edge")) for name in ("parent", "branch_length")
+        )
+        self.shape = parents.shape[:2]
+        self.sees_root = self.rooted and record.origin.rooting != "arbitrary"
         if rooted and not self.sees_root:
             raise InputError(
                 "These trees have no root, as their model, or one in their average, cannot see one."
@@ -47,7 +51,7 @@ class TreeSample:
         np.add.at(totals, self.topology, self.lengths)
         return totals / self.counts[:, None]
 
-    def tree(self, topology: int, lengths: Any) -> Tree:
+    def tree(self, topology: int, lengths: np.ndarray) -> Tree:
         return Tree(self.taxa, self.parents[topology], lengths, rooted=self.rooted)
 
     def split(self, clade: int) -> int:
@@ -120,13 +124,13 @@ class TreeSample:
         return table.sort_values("support", ascending=False, kind="stable")
 
 
-def posterior_trees(result: Any) -> list[Tree]:
+def posterior_trees(result: xr.DataTree) -> list[Tree]:
     """The sampled trees, one for each draw, chain after chain."""
     tree_sample = TreeSample(result)
     return list(map(tree_sample.tree, tree_sample.topology, tree_sample.lengths))
 
 
-def split_support(result: Any, *, rooted: bool = False) -> pd.DataFrame:
+def split_support(result: xr.DataTree, *, rooted: bool = False) -> pd.DataFrame:
     """Each split's posterior probability, its Monte Carlo error, and its spread between the runs.
 
     A split is named by its side without the first taxon. With `rooted`, rows are the clades of rooted trees.
@@ -134,7 +138,7 @@ def split_support(result: Any, *, rooted: bool = False) -> pd.DataFrame:
     return TreeSample(result, rooted=rooted).table(rooted=rooted)
 
 
-def root_support(result: Any) -> pd.Series:
+def root_support(result: xr.DataTree) -> pd.Series:
     """The probability of the root on each split, which is named by its side without the first taxon."""
     tree_sample = TreeSample(result, rooted=True)
     return pd.Series(
@@ -142,7 +146,7 @@ def root_support(result: Any) -> pd.Series:
     )
 
 
-def edge_support(result: Any, tree: TreeSource, *, rooted: bool = False) -> np.ndarray:
+def edge_support(result: xr.DataTree, tree: TreeSource, *, rooted: bool = False) -> np.ndarray:
     """The posterior probability of each edge of a tree: as a split, or with `rooted` as a clade.
 
     If the trees and this one have roots, the edges at the root always count as clades.
@@ -164,7 +168,7 @@ def edge_support(result: Any, tree: TreeSource, *, rooted: bool = False) -> np.n
     return shares
 
 
-def consensus_tree(result: Any, *, threshold: float = 0.5, rooted: bool = False) -> Tree:
+def consensus_tree(result: xr.DataTree, *, threshold: float = 0.5, rooted: bool = False) -> Tree:
     """The splits with more than this support. Under a half, those that fit are added, best first.
 
     If the trees have roots, it is rooted on its likeliest edge. With `rooted` it is the consensus of
@@ -192,7 +196,7 @@ def consensus_tree(result: Any, *, threshold: float = 0.5, rooted: bool = False)
     return tree.with_lengths(lengths)
 
 
-def mcc_tree(result: Any) -> Tree:
+def mcc_tree(result: xr.DataTree) -> Tree:
     """The maximum-credibility tree: the sampled one with the highest product of its clades' support."""
     tree_sample = TreeSample(result)
     key = int if tree_sample.rooted else tree_sample.split
@@ -201,7 +205,7 @@ def mcc_tree(result: Any) -> Tree:
     return tree_sample.with_edges(list(map(key, best)), rooted=tree_sample.rooted)
 
 
-def credible_trees(result: Any, *, prob: float = 0.95) -> pd.DataFrame:
+def credible_trees(result: xr.DataTree, *, prob: float = 0.95) -> pd.DataFrame:
     """The fewest topologies that hold this much probability, each as a `tree` with its mean lengths."""
     tree_sample = TreeSample(result)
     order = np.argsort(-tree_sample.counts, kind="stable")

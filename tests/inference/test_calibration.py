@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import bayeslie as bl
-from bayeslie.results.recover import draws_of, recover
+from bayeslie.results.recover import recover
 
 pytestmark = pytest.mark.slow
 
@@ -31,11 +31,12 @@ def ranks(model, priors, fitted_priors):
     for seed, states in enumerate(forward["prior_predictive"]["alignment"].values[0]):
         with warnings.catch_warnings(action="ignore", category=bl.ConvergenceWarning):
             result = bl.sample(bl.Alignment(TREE.taxa, states.T), model, random_seed=seed, **options)
-        truth, problem = forward["prior"].to_dataset().isel(chain=0, draw=seed), recover(result)
+        truth, posterior = forward["prior"].to_dataset().isel(chain=0, draw=seed), recover(result)
+        problem = posterior.problem
         values = problem.values({each.name: truth[each.name].values for each in problem.parameters})
         pairs = {name: (each.values[0], truth[name].values) for name, each in result["posterior"].items()}
         pairs["log_likelihood"] = (
-            np.array([problem.log_likelihood(draw) for draw in draws_of(result, problem)[0]]),
+            np.array([problem.log_likelihood(draw) for draw in posterior.draws.values[0]]),
             problem.log_likelihood(values),
         )
         for name, (draws, true) in pairs.items():

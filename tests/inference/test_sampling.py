@@ -96,7 +96,7 @@ def test_a_short_run_says_that_it_has_not_converged(small):
 
 
 def test_a_run_goes_on_until_it_has_converged(small, monkeypatch):
-    monkeypatch.setattr("bayeslie.inference.mcmc.convergence.SMALLEST_ESS", 7000)
+    monkeypatch.setattr("bayeslie.results.convergence.SMALLEST_ESS", 7000)
     result = bl.sample(small[0], "JC", tree=small[1], random_seed=1)
     assert result.attrs["converged"]
     assert result["posterior"].sizes["draw"] > 1000

@@ -156,16 +156,17 @@ def test_a_refit_over_trees_is_the_evidence_with_a_site_less_that_without(outgro
         return logsumexp([bl.evidence(bl.sample(rows, model, tree=tree, **options))[0] for tree in trees])
 
     result, sites = bl.sample_trees(data, model, outgroup=outgroup, **options), (3, 15)
-    problem = recover(result)
+    posterior = recover(result)
+    problem = posterior.problem
     patterns = np.sort(problem.site_pattern[list(sites)])
-    scores = refit_sites_over_trees(problem, result, patterns, 1)
+    scores = refit_sites_over_trees(posterior, patterns, 1)
     unknown = (
         {name: f"{text[:at]}N{text[at + 1 :]}" for name, text in data.items()}
         for at in sorted(sites, key=problem.site_pattern.item)
     )
     exact = log_evidence(data) - np.array([*map(log_evidence, unknown)])
     assert scores == pytest.approx(exact, abs=0.1)
-    assert (score(problem, result, units_of(problem, None)).in_sample[patterns] - exact).min() > 0.15
+    assert (score(posterior, units_of(problem, None)).in_sample[patterns] - exact).min() > 0.15
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """The verdict on a set of chains."""
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,52 +9,10 @@ from arviz_stats.base import array_stats
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import LIMITS
+from bayeslie.results.convergence import Convergence
 
 _GROWTH = 1.5
 _MOST_GROWTH = 8
-LARGEST_RHAT = 1.01
-SMALLEST_ESS = 400
-MOST_DIVERGENT = 0.002
-
-
-class Convergence(NamedTuple):
-    """The worst rank-normalised split R-hat and bulk ESS of any parameter, and the divergent draws."""
-
-    rhat: float
-    ess: float
-    divergences: int
-    n_draws: int
-
-    @property
-    def unmixed(self) -> bool:
-        return not (self.rhat < LARGEST_RHAT and self.ess >= SMALLEST_ESS)
-
-    @property
-    def diverged(self) -> bool:
-        return self.divergences > MOST_DIVERGENT * self.n_draws
-
-    @property
-    def faults(self) -> list[str]:
-        tests = {
-            f"R-hat is not under {LARGEST_RHAT}": self.rhat < LARGEST_RHAT,
-            f"ESS is under {SMALLEST_ESS}": self.ess >= SMALLEST_ESS,
-            f"over {MOST_DIVERGENT:.1%} of draws diverged": not self.diverged,
-        }
-        return [fault for fault, passed in tests.items() if not passed]
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        figures = {"rhat": self.rhat, "ess": self.ess, "divergences": self.divergences}
-        return {"converged": int(not self.faults), "verdict": str(self), **figures}
-
-    def __str__(self) -> str:
-        figures = (
-            f"largest R-hat {self.rhat:.3f}, smallest ESS {self.ess:.0f}, {self.divergences} divergences"
-        )
-        if not self.faults:
-            return f"Converged: {figures}."
-        remedy = "Raise target_accept" if self.diverged else "Raise draws"
-        return f"NOT converged, as {' and '.join(self.faults)}: {figures}. {remedy}."
 
 
 def result_size(draws: int, settings: Settings, n_values: int) -> int:

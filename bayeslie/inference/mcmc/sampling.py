@@ -26,6 +26,7 @@ from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import check_limit
 from bayeslie.progress import is_watched, progress, silent
 from bayeslie.results.labelled import BY_DRAW, assemble, labelled
+from bayeslie.results.record import Record
 from bayeslie.results.storage import PathLike
 
 _TARGETS = (0.8, 0.95, 0.99)
@@ -113,7 +114,13 @@ class Run:
         posterior = labelled(problem, problem.describe(self.posterior.values(trace["point"])), BY_DRAW)
         statistics = labelled(problem, {name: ((), trace[name]) for name in STATISTICS}, BY_DRAW)
         convergence = diagnose_posterior(problem, posterior, trace["diverging"])
-        result = assemble(problem, posterior, statistics, convergence)
+        result = assemble(
+            problem,
+            posterior,
+            statistics,
+            convergence,
+            Record.of(problem, "nuts", prior_only=self.prior_only),
+        )
         result.attrs |= {"random_seed": self.seed, "prior_only": int(self.prior_only)}
         return result, convergence
 

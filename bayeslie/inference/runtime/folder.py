@@ -9,7 +9,7 @@ from typing import Any
 
 from bayeslie.errors import InputError
 from bayeslie.likelihood.problem import Problem
-from bayeslie.results.recover import specify
+from bayeslie.results.format1 import old_specification
 from bayeslie.results.storage import FORMAT, PathLike, write_text
 from bayeslie.seeds import choose_seed
 
@@ -22,7 +22,7 @@ def fingerprints(problems: Sequence[Problem]) -> dict[str, str]:
     parts = {
         "alignment": [json.dumps(alignment.taxa).encode(), alignment.states.tobytes()],
         "tree": [problem.sites.tree.parent.tobytes() for problem in problems],
-        "models or priors": [specify(problem).encode() for problem in problems],
+        "models or priors": [old_specification(problem).encode() for problem in problems],
     }
     return {name: hashlib.sha256(b"".join(pieces)).hexdigest() for name, pieces in parts.items()}
 

@@ -21,7 +21,8 @@ from bayeslie.likelihood.heterogeneous import Grouped
 from bayeslie.likelihood.inputs import Outgroup
 from bayeslie.likelihood.parameters import Priors, check_priors_apply
 from bayeslie.progress import progress, silent
-from bayeslie.results.labelled import BY_DRAW, assemble, labelled
+from bayeslie.results.labelled import BY_DRAW, assemble, labelled, set_record
+from bayeslie.results.record import Record
 from bayeslie.seeds import choose_seed
 
 _FIRST_DRAWS = 500
@@ -44,7 +45,9 @@ def _result(problem: Grouped, records: list[list[Any]]) -> tuple[xr.DataTree, bo
     posterior = labelled(problem, named, BY_DRAW)
     convergence = diagnose_posterior(problem, posterior)
     statistics = labelled(problem, {"lp": ((), densities)}, BY_DRAW)
-    return assemble(problem, posterior, statistics, convergence), convergence.unmixed
+    return assemble(
+        problem, posterior, statistics, convergence, Record.of(problem, "shifts")
+    ), convergence.unmixed
 
 
 @interruptible()
@@ -134,6 +137,6 @@ def sample_shifts(
         "prior_only": int(prior_only),
         "jumps": sum(each.n_jumps for each in runs),
     }
-    result.attrs["p_no_shift"] = p_no_shift
+    set_record(result, Record.of(problem, "shifts", prior_only=prior_only, p_no_shift=p_no_shift))
     announce(result, progressbar)
     return result

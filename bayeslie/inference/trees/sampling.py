@@ -32,6 +32,7 @@ from bayeslie.likelihood.sampled_topology import SampledTopology
 from bayeslie.progress import progress, silent
 from bayeslie.results.labelled import BY_DRAW, labelled
 from bayeslie.results.labelled import assemble as assemble_result
+from bayeslie.results.record import Record
 from bayeslie.results.storage import PathLike
 from bayeslie.results.trees import ARBITRARY_ROOT, TreeSample, consensus_tree
 
@@ -76,7 +77,8 @@ def build_over_trees(inputs: Inputs, model: Any, priors: Priors | None) -> Probl
     tree = resolve(sites.tree)
     parent, order = assemble(clades_of(tree.parent.tolist(), len(tree.taxa), rooted), len(tree.taxa))
     sites = sites.on(
-        Tree(tree.taxa, parent, tree.lengths[order], rooted=rooted), f"sampled, {root}{inputs.omissions}"
+        Tree(tree.taxa, parent, tree.lengths[order], rooted=rooted),
+        inputs.sampled_origin(rooted=rooted, arbitrary=ARBITRARY_ROOT in root),
     )
     # No two edges stay beside the root, so none are treated as a pair.
     vars(sites)["root_edges"] = sites.root_edges[:0]
@@ -176,7 +178,13 @@ class TreeRun:
         by_edge = {name: named.pop(name) for name in list(named) if "edge" in named[name][0]}
         posterior = labelled(problem, named, BY_DRAW)
         statistics = labelled(problem, {"lp": ((), records[..., -1])}, BY_DRAW)
-        result = assemble_result(problem, posterior, statistics, diagnose_posterior(problem, posterior))
+        result = assemble_result(
+            problem,
+            posterior,
+            statistics,
+            diagnose_posterior(problem, posterior),
+            Record.of(problem, "trees", prior_only=self.attrs["prior_only"]),
+        )
         result["trees"] = labelled(problem, by_edge, BY_DRAW).assign_coords(
             taxon=list(problem.sites.tree.taxa)
         )

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,10 +24,11 @@ from bayeslie.inference.trees.spr import SprProposal, State, partial_bytes
 from bayeslie.inference.trees.starts import outgroup_clade, resolve, starting_inputs
 from bayeslie.likelihood.build import build_problems, single_model
 from bayeslie.likelihood.inputs import Inputs, Outgroup
+from bayeslie.likelihood.origin import Source
 from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import LIMITS, check_limit
 from bayeslie.progress import progress, silent
-from bayeslie.results.fit import Fit
+from bayeslie.results.fit import TreeFit
 from bayeslie.seeds import Seed, choose_seed
 
 if TYPE_CHECKING:
@@ -39,18 +40,6 @@ _NO_LENGTH = 1e-7
 _NEAR = 3.0
 _KEPT_TREES = 20
 _DEFAULT_BYTES = 2**30
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class TreeFit(Fit):
-    """A fit on the best tree found, with the best `trees` that were seen and their log-likelihoods."""
-
-    trees: tuple[tuple[Tree, float], ...] = ()
-    support_by_edge: np.ndarray | None = None  # the proportion of bootstrap trees with each edge of `tree`
-
-    @classmethod
-    def of(cls, fit: Fit, trees: tuple[tuple[Tree, float], ...], support: np.ndarray | None) -> "TreeFit":
-        return cls(fit.problem, fit.values, fit.log_likelihood, fit.converged, fit.trace, trees, support)
 
 
 def _surrogate_model(model: Model | Composite) -> Model | Composite:
@@ -114,11 +103,11 @@ def search_local_optima(
     return [spr.tree(optimum) for optimum, _ in ranked]
 
 
-def estimate_tree(inputs: Inputs) -> tuple[Tree, str]:
-    """A quick search under GTR+G4, the same on every run; and its name."""
-    alignment, own, source = inputs.alignment, inputs, "maximum likelihood under GTR+G4"
+def estimate_tree(inputs: Inputs) -> tuple[Tree, Source, int | None]:
+    """A quick search under GTR+G4, the same on every run; its source; and its sites, if only some."""
+    alignment, own = inputs.alignment, inputs
     if not 4 <= alignment.n_taxa <= LIMITS["taxa in a search of trees"]:
-        return inputs.tree, inputs.source
+        return inputs.tree, inputs.source, None
     has_data = np.flatnonzero(alignment.states.min(axis=0) < 15)
     size = (
         _DEFAULT_BYTES
@@ -129,9 +118,8 @@ def estimate_tree(inputs: Inputs) -> tuple[Tree, str]:
         own = inputs.of(
             alignment.take_sites(np.sort(np.random.default_rng(0).choice(has_data, size, replace=False)))
         )
-        source += f" on {size} of the sites"
     tree = search_local_optima(own, parse_model("GTR+G4"), _QUICK_PATIENCE * (alignment.n_taxa <= 200), 0)[0]
-    return tree.unrooted(), source
+    return tree.unrooted(), "quick search", None if own is inputs else size
 
 
 def _problem(inputs: Inputs, model: Model | Composite, tree: Tree) -> Problem:

@@ -17,7 +17,7 @@ from bayeslie.kernels.transitions import ROOM
 from bayeslie.likelihood.joint import Tilted
 from bayeslie.likelihood.priors import terms_of
 from bayeslie.likelihood.problem import NO_WEIGHTS, Problem
-from bayeslie.likelihood.sampled_topology import SampledTopology
+from bayeslie.likelihood.topologies import Topologies
 from bayeslie.limits import check_limit
 
 _TRANSPOSED = np.arange(16).reshape(4, 4).T.ravel()
@@ -43,7 +43,7 @@ class SprProposal:
 
     def __init__(self, problem: Problem, *, outgroup: int = 0, prior_only: bool = False) -> None:
         tree = problem.sites.tree
-        self.n_taxa, self.rooted, self.topologies = len(tree.taxa), tree.rooted, SampledTopology(problem)
+        self.n_taxa, self.rooted, self.topologies = len(tree.taxa), tree.rooted, Topologies(problem)
         check_limit("taxa in a search of trees", self.n_taxa)
         check_limit(
             "bytes of partial likelihoods in a search of trees", partial_bytes(problem), "Take fewer sites."

@@ -1,0 +1,52 @@
+"""Where a tree and its root came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bayeslie.data.names import listing
+
+type Source = Literal["given", "neighbour joining", "quick search", "searched", "sampled"]
+type Rooting = Literal["unrooted", "given", "own", "outgroup", "midpoint", "each edge", "arbitrary"]
+
+QUICK_SEARCH = "maximum likelihood under GTR+G4"
+ROOTINGS: dict[Rooting, str] = {
+    "unrooted": "unrooted",
+    "given": "rooted as given",
+    "own": "with its root",
+    "outgroup": "rooted on the outgroup",
+    "midpoint": "rooted at the midpoint",
+    "each edge": "rooted on each edge in turn",
+    "arbitrary": "with edges pointing away from",  # a taxon, as the prior needs a root that the data ignore
+}
+
+
+@dataclass(frozen=True)
+class TreeOrigin:
+    """As a string, it is the `tree_origin` of a result."""
+
+    source: Source = "given"
+    rooting: Rooting = "given"
+    directed_only: bool = False  # the tree is unrooted, and its edges point away from where the root was
+    outgroup: tuple[str, ...] = ()
+    root_edge: str | None = None  # of the unrooted tree, if each is tried in turn
+    n_searched_sites: int | None = None  # if a quick search saw only some
+    left_out: Mapping[str, str] = field(default_factory=dict)  # a taxon with no data -> its neighbour
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.source == "sampled"
+
+    def __str__(self) -> str:
+        source = QUICK_SEARCH if self.source == "quick search" else self.source
+        if self.n_searched_sites:
+            source += f" on {self.n_searched_sites} of the sites"
+        root = ROOTINGS[self.rooting]
+        if self.directed_only:
+            root = f"unrooted, with edges pointing as if {root}"
+        elif self.rooting == "arbitrary":
+            root += f" {self.outgroup[0]}"
+        elif self.rooting == "unrooted" and self.is_sampled and len(self.outgroup) > 1:
+            root += ", with the outgroup on one side"
+        omissions = f", without {listing(list(self.left_out))} (no data)" if self.left_out else ""
+        return f"{source}, {root}{omissions}"

@@ -1,0 +1,116 @@
+"""The record of what a result is. Its prose is rendered from this, and never parsed."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslie.catalogue.model import Composite, Model
+from bayeslie.catalogue.records import from_record, to_record
+from bayeslie.data import Tree
+from bayeslie.likelihood.origin import TreeOrigin
+from bayeslie.likelihood.priors import Prior
+from bayeslie.likelihood.problem import Problem
+
+type Kind = Literal["fit", "posterior", "average"]
+type Sampler = Literal["nuts", "shifts", "trees", "pymc"]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """With the alignment, all that is needed to build a result's problem again.
+
+    The order of `taxa` numbers the tips, whatever becomes of the order of a result's arrays. If the tree was
+    sampled, `parent` is that of the commonest topology.
+    """
+
+    kind: Kind
+    origin: TreeOrigin
+    taxa: tuple[str, ...]
+    parent: tuple[int, ...]
+    rooted: bool
+    n_sites: int
+    model: Model | Composite | None = None  # an average has none
+    priors: Mapping[str, Prior | ArrayLike] = field(default_factory=dict)  # or the value that is held
+    sampler: Sampler | None = None
+    prior_only: bool = False
+    p_no_shift: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        sampler: Sampler | None = None,
+        *,
+        prior_only: bool = False,
+        p_no_shift: float | None = None,
+    ) -> "Record":
+        """That of a posterior, or with no sampler that of a fit."""
+        priors: dict[str, Prior | ArrayLike] = {}
+        for parameter in problem.parameters:
+            priors[parameter.name] = parameter.start.tolist() if parameter.prior is None else parameter.prior
+            if parameter.total is not None:
+                priors["tree_length"] = parameter.total
+        sites = problem.sites
+        return cls(
+            "fit" if sampler is None else "posterior",
+            sites.origin,
+            sites.tree.taxa,
+            tuple(sites.tree.parent.tolist()),
+            sites.tree.rooted,
+            sites.alignment.n_sites,
+            problem.model,
+            priors,
+            sampler,
+            bool(prior_only),
+            None if p_no_shift is None else float(p_no_shift),
+        )
+
+    @cached_property
+    def tree(self) -> Tree:
+        """With no lengths."""
+        return Tree(self.taxa, self.parent, np.full(len(self.parent), np.nan), rooted=self.rooted)
+
+    @property
+    def log_n_trees(self) -> float:
+        """Of the binary topologies that the outgroup allows. There are (2n - 3)!! rooted ones of n taxa."""
+        n_taxa, n_outgroup = len(self.taxa), len(self.origin.outgroup)
+        sizes = [n_outgroup, n_taxa - n_outgroup] if n_outgroup else [n_taxa - (not self.rooted)]
+        return float(sum(np.log(np.arange(1, 2 * size - 2, 2)).sum() for size in sizes))
+
+    @property
+    def attrs(self) -> dict[str, str | int | float]:
+        """What a result's attributes tell its reader."""
+        attrs: dict[str, str | int | float] = {"tree_origin": str(self.origin)}
+        if self.sampler is not None:
+            attrs["prior_only"] = int(self.prior_only)
+        if self.p_no_shift is not None:
+            attrs["p_no_shift"] = self.p_no_shift
+        if self.sampler == "trees":
+            attrs |= {"log_n_trees": self.log_n_trees, "outgroup": json.dumps(self.origin.outgroup)}
+        return attrs
+
+    def to_json(self) -> str:
+        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        plain["origin"], plain["model"] = asdict(self.origin), self.model and to_record(self.model)
+        return json.dumps(plain, default=Prior.to_record)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Record":
+        plain = json.loads(text)
+        plain["origin"] = TreeOrigin(**plain["origin"] | {"outgroup": tuple(plain["origin"]["outgroup"])})
+        plain["taxa"], plain["parent"] = tuple(plain["taxa"]), tuple(plain["parent"])
+        plain["model"] = plain["model"] and from_record(plain["model"])
+        plain["priors"] = {
+            name: Prior(**each) if isinstance(each, dict) else each for name, each in plain["priors"].items()
+        }
+        return cls(**plain)
+
+
+def specify(problem: Problem) -> str:
+    """The record of whatever PyMC samples from this problem, as JSON, which a coordinate can carry."""
+    return Record.of(problem, "pymc").to_json()
