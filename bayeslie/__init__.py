@@ -26,7 +26,7 @@ _HOMES = {
     "pymc.build": ["build_model"],
     "results.fit": ["Fit"],
     "inference.fit_ml": ["fit_ml"],
-    "inference.mcmc.sampling": ["sample"],
+    "inference.sample": ["sample"],
     "comparison.criteria": ["add_log_likelihood", "loo", "waic"],
     "analysis.symmetry": ["symmetry_tests"],
     "analysis.ratio_tests": ["likelihood_ratio_tests"],

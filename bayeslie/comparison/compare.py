@@ -19,7 +19,7 @@ from bayeslie.comparison.result import Comparison, ModelPrior, masses
 from bayeslie.comparison.select import warn_of
 from bayeslie.data import AlignmentSource, TreeSource
 from bayeslie.errors import InputError, InterruptedWarning, check_count
-from bayeslie.inference.mcmc.sampling import check_size
+from bayeslie.inference.mcmc.driver import check_size
 from bayeslie.inference.ml.many import fit_all
 from bayeslie.inference.ml.maximum import first_guess
 from bayeslie.inference.prepare import prepare_each

@@ -13,8 +13,9 @@ from scipy.special import expit
 
 from bayeslie.errors import ConvergenceWarning, InputError
 from bayeslie.inference.mcmc.chains import draw_points
+from bayeslie.inference.mcmc.driver import complete
 from bayeslie.inference.mcmc.laplace import Whitened
-from bayeslie.inference.mcmc.sampling import Run
+from bayeslie.inference.mcmc.sampling import NutsSampler
 from bayeslie.inference.ml.maximum import first_guess
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.workers import working
@@ -110,9 +111,9 @@ def whitened(posterior: Posterior) -> Whitened:
     return Whitened(posterior.problem, posterior.draws.values.mean(axis=(0, 1)))
 
 
-def evidence_of_run(run: Run, seed: int) -> Evidence | None:
+def evidence_of_run(run: NutsSampler, seed: int) -> Evidence | None:
     """Sample a posterior for the sake of its evidence. There is none if the chains do not converge."""
-    result = run.complete(1)
+    result = complete(run)
     if not result.attrs["converged"]:
         return None
     return estimate_evidence(
@@ -127,7 +128,7 @@ def evidence_over_trees(posterior: Posterior, seed: int) -> Evidence:
     share, error = present.mean(), math.sqrt(_variance_of_mean(present))
     if error > _LOOSEST_SHARE * share:
         raise InputError("No topology is common enough to give the evidence. Compare by LOO instead.")
-    own = evidence_of_run(Run(problem, first_guess(problem), Settings(first_draws=600), seed), seed)
+    own = evidence_of_run(NutsSampler(problem, first_guess(problem), Settings(first_draws=600), seed), seed)
     if own is None:
         raise InputError("The posterior on the commonest topology has not converged.")
     log_evidence = own.log_evidence - posterior.record.log_n_trees - math.log(share)

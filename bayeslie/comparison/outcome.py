@@ -12,8 +12,9 @@ from bayeslie.comparison.criteria import Scores, Units, can_refit, refit_high_k,
 from bayeslie.comparison.evidence import Evidence, estimate_evidence, evidence_over_trees, whitened
 from bayeslie.data import Tree, read_tree
 from bayeslie.errors import InputError
+from bayeslie.inference.mcmc.driver import complete
 from bayeslie.inference.mcmc.laplace import Whitened
-from bayeslie.inference.mcmc.sampling import Run
+from bayeslie.inference.mcmc.sampling import NutsSampler
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.likelihood.problem import Problem
 from bayeslie.results.fit import Fit
@@ -90,8 +91,8 @@ def sample_and_score(
     problem: Problem, start: np.ndarray, settings: Settings, blocks: np.ndarray | None, seed: int, cores: int
 ) -> xr.DataTree:
     """A posterior with its scores, without the data."""
-    run = Run(problem, start, settings, seed)
-    result = run.complete(cores)
+    run = NutsSampler(problem, start, settings, seed)
+    result = complete(run, cores)
     add_scores(result, Posterior(result, record_of(result), problem), run.posterior, blocks, seed)
     return result.drop_nodes(["observed_data", "constant_data"])
 

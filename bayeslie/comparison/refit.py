@@ -15,7 +15,7 @@ from scipy.special import expit, log_expit, logsumexp
 from bayeslie.comparison.evidence import bridge, estimate_evidence, evidence_of_run
 from bayeslie.inference.mcmc.chains import draw_points
 from bayeslie.inference.mcmc.laplace import Whitened
-from bayeslie.inference.mcmc.sampling import Run
+from bayeslie.inference.mcmc.sampling import NutsSampler
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.trees.sampling import sample_again
 from bayeslie.likelihood.problem import NO_WEIGHTS, Problem
@@ -89,7 +89,7 @@ def refit_blocks(posterior: Whitened, values: np.ndarray, members: sparse.csc_ar
     whole = estimate_evidence(posterior, values, seed).log_evidence
     for block in range(members.shape[0]):
         rest = problem.without(members[[block]].toarray()[0])
-        run = Run(rest, posterior.density.origin, Settings(chains=2, first_draws=500), seed)
+        run = NutsSampler(rest, posterior.density.origin, Settings(chains=2, first_draws=500), seed)
         without = evidence_of_run(run, seed)
         scores.append(np.nan if without is None else whole - without.log_evidence)
     return np.array(scores)

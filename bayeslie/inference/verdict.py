@@ -3,7 +3,7 @@
 import xarray as xr
 
 from bayeslie.inference.mcmc.convergence import diagnose_posterior
-from bayeslie.inference.trees.sampling import diagnose_topology
+from bayeslie.inference.trees.result import diagnose_topology
 from bayeslie.results.recover import Posterior
 
 

@@ -16,6 +16,9 @@ class Hamiltonian:
     def __init__(self, generator: np.random.Generator) -> None:
         self.generator, self.step, self.tuning, self._n_tuned = generator, 0.3, True, 0
 
+    def fix_step(self, step: float) -> None:
+        self.step, self.tuning = step, False
+
     def move(
         self, target: Callable[[np.ndarray], tuple[float, np.ndarray]], point: np.ndarray
     ) -> tuple[np.ndarray, float]:

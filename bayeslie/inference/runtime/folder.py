@@ -1,9 +1,11 @@
 """A folder that keeps each finished fit of a sweep, so that a killed run can resume."""
 
+import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,15 @@ def check_same(path: PathLike, stored: Mapping[str, Any], wanted: Mapping[str, A
     """Refuse to go on with a run that was begun otherwise. A setting of None takes whatever is stored."""
     if changed := [name for name, value in wanted.items() if value is not None and stored.get(name) != value]:
         raise InputError(f"{path} belongs to a run that differs in its {', '.join(changed)}. Name a new one.")
+
+
+@contextlib.contextmanager
+def warn_if_unwritten(what: str) -> Iterator[None]:
+    """A full disk must not cost the work that is still in memory."""
+    try:
+        yield
+    except InputError as error:
+        warnings.warn(f"The run goes on without its {what}: {error}", UserWarning, 3)
 
 
 class Folder:

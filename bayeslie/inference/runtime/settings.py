@@ -1,14 +1,14 @@
 """The options that every sampler shares."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from bayeslie.errors import check_count, check_share
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How to run NUTS. `draws` and `target_accept` are raised as needed unless the user has set them."""
+    """How to run a sampler. `draws` and `target_accept` are raised as needed unless the user has set them."""
 
     draws: int | None = None
     tune: int = 80
@@ -23,6 +23,10 @@ class Settings:
             vars(self)["draws"] = check_count("draws", self.draws)
         if self.target_accept is not None:
             vars(self)["target_accept"] = check_share("target_accept", self.target_accept)
+
+    def identity(self, *, draws: bool = True) -> dict[str, float | None]:
+        """What must be the same for a run to go on. A checkpoint takes any number of draws."""
+        return {name: value for name, value in asdict(self).items() if draws or name != "draws"}
 
 
 def count_cores(cores: int | None) -> int:

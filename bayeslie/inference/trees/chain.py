@@ -1,4 +1,4 @@
-"""One run over trees: moves of subtrees and of the root, leaps between peaks, and Hamiltonian moves."""
+"""One run over trees: moves of subtrees and of the root, independence proposals, and Hamiltonian moves."""
 
 import itertools
 import math
@@ -16,16 +16,16 @@ from bayeslie.inference.trees.spr import SprProposal, State
 from bayeslie.likelihood.priors import compiled_density, terms_of
 from bayeslie.likelihood.problem import Problem
 
-_PEAKS_PER_START = 15
+_OPTIMA_PER_START = 15
 _MOST_STARTS = 14
-_PATIENCE = 5  # starts in a row that find no new high peak
-_HIGH_PEAK = 5.0  # under the highest
-_DRAWS_PER_PEAK = 8
-_KEPT_PEAKS = 16
-_LOWEST_PEAK = 20.0  # under the highest
-_LEAPS = 24
+_PATIENCE = 5  # starts in a row that find no new high optimum
+_HIGH_OPTIMUM = 5.0  # under the highest
+_DRAWS_PER_OPTIMUM = 8
+_KEPT_OPTIMA = 16
+_LOWEST_OPTIMUM = 20.0  # under the highest
+_INDEPENDENCE_PROPOSALS = 24
 _ROOT_MOVES = 9
-_SCATTERING_HEAT = 0.02
+_SCRAMBLING = 0.02  # an inverse temperature
 
 
 class TreeChain:
@@ -36,7 +36,7 @@ class TreeChain:
         self.hamiltonian, self.archive = Hamiltonian(self.generator), Archive(self._typical)
         self.lengths = problem.parameter("branch_length")
         self.at, self.value = self.lengths.targets[0], -math.inf
-        self._judged: State | None = None
+        self._evaluated: State | None = None
 
     def _lift(self, state: State) -> State:
         """A maximum under the guide, as a start for the problem itself."""
@@ -48,7 +48,7 @@ class TreeChain:
         return state._replace(values=self.problem.interior(values))
 
     def _explore(self, guide: SprProposal) -> Generator[None, None, list[tuple[State, float]]]:
-        """The peaks that are reached from scrambled trees, highest first."""
+        """The local optima that are reached from scrambled trees, highest first."""
         state = guide.of(self.problem.sites.tree, guide.problem.start)
         if self.prior_only or guide.n_taxa < 4:
             return [(state, 0.0)]
@@ -56,14 +56,14 @@ class TreeChain:
         best, idle = -math.inf, 0
         for _ in range(_MOST_STARTS):
             for _ in range(4):
-                state = guide.sweep(state, _SCATTERING_HEAT, self.generator, perturb=True)[0]
+                state = guide.sweep(state, _SCRAMBLING, self.generator, perturb=True)[0]
             idle += 1
             for optimum, value in itertools.islice(
-                local_optima(guide, state, self.generator), _PEAKS_PER_START
+                local_optima(guide, state, self.generator), _OPTIMA_PER_START
             ):
-                # The root has moves of its own, so rootings of one tree are one peak.
+                # The root has moves of its own, so rootings of one tree are one optimum.
                 key, best = frozenset(guide.tree(optimum).splits), max(best, value)
-                idle *= key in found or value < best - _HIGH_PEAK
+                idle *= key in found or value < best - _HIGH_OPTIMUM
                 if key not in found or value > found[key][1]:
                     state, found[key] = optimum, (optimum, value)
                 yield
@@ -72,32 +72,37 @@ class TreeChain:
         return sorted(found.values(), key=lambda each: -each[1])
 
     def warm_up(self, tune: int) -> Iterator[None]:
-        """A step at a time: find the peaks, archive draws from around each, and tune."""
-        spr, centre = self.spr, getattr(self.problem, "centre", None)
-        guide = spr if centre is None else SprProposal(centre, outgroup=spr.outgroup)
-        found = yield from self._explore(guide)
-        self.state = self._lift(found[0][0])
-        self.geometry = Geometry(
-            spr.topologies.with_parents(self.state.parent), self.state.values, self.prior_only
-        )
-        spr.unit = 3 * self.geometry.unit
-        for optimum, value in found[:_KEPT_PEAKS][::-1]:
-            if value > found[0][1] - _LOWEST_PEAK:
+        """A step at a time: find the local optima, archive draws from around each, and tune."""
+        found = yield from self._explore(self._guide())
+        self.take_up(self._lift(found[0][0]), [])
+        for optimum, value in found[:_KEPT_OPTIMA][::-1]:
+            if value > found[0][1] - _LOWEST_OPTIMUM:
                 self.state = self._lift(optimum)
                 self.archive.add(self.state)
-                for _ in range(_DRAWS_PER_PEAK):
-                    self.advance(leaps=0)
+                for _ in range(_DRAWS_PER_OPTIMUM):
+                    self.advance(n_independent=0)
                     yield
         for _ in range(tune):
             self.advance()
             yield
         self.hamiltonian.tuning = False
 
-    def go_on_from(self, values: np.ndarray, parent: np.ndarray, n_draws: int) -> None:
-        clades = clades_of(parent.tolist(), self.spr.n_taxa, self.spr.rooted)
-        self.state = State(parent, clades, values)
-        # The stream that made the draws so far must not be used again.
-        self.generator = self.hamiltonian.generator = self.generator.spawn(n_draws)[-1]
+    def _guide(self) -> SprProposal:
+        """The moves under which to look for local optima: those of the model without edges' own matrices."""
+        return SprProposal(getattr(self.problem, "centre", self.problem), outgroup=self.spr.outgroup)
+
+    def take_up(self, origin: State, archived: list[State]) -> None:
+        """Suit the coordinates and the partial likelihoods' scale to `origin`, and fill the archive."""
+        spr, self.origin = self.spr, origin
+        self.geometry = Geometry(spr.topologies.with_parents(origin.parent), origin.values, self.prior_only)
+        spr.unit = 3 * self.geometry.unit
+        spr.prepare(origin)
+        for state in archived:
+            self.archive.add(state)
+        self.state = archived[-1] if archived else origin
+
+    def state_of(self, values: np.ndarray, parent: np.ndarray) -> State:
+        return State(parent, clades_of(parent.tolist(), self.spr.n_taxa, self.spr.rooted), values)
 
     def _typical(self, state: State) -> np.ndarray:
         target, point = (
@@ -119,21 +124,21 @@ class TreeChain:
         )
 
     def _move_subtrees(self) -> None:
-        """A sweep in random order is reversible, so a prior that it does not know can judge it as a whole."""
+        """A round in random order is reversible, so a prior that it does not know can accept it whole."""
         n_batches = 1 if terms_of(self.lengths.total or self.lengths.prior).exact else self.spr.n_taxa // 2
         for _ in range(n_batches):
             moved = self.spr.sweep(self.state, 1.0, self.generator, 1 / n_batches)[0]
             if -self.generator.exponential() < self._log_priors(moved)[1] - self._log_priors(self.state)[1]:
                 self.state = moved
 
-    def _judge(self, trial: State, log_ratio: float) -> None:
-        """Metropolis's rule, for a state with the same shared parameters."""
-        if self._judged is not self.state:
+    def _metropolis(self, trial: State, log_ratio: float) -> None:
+        """Accept or reject a state with the same shared parameters."""
+        if self._evaluated is not self.state:
             self._density = self.spr.value(self.state) + sum(self._log_priors(self.state))
         density = self.spr.value(trial) + sum(self._log_priors(trial))
         if -self.generator.exponential() < density - self._density + log_ratio:
             self.state, self._density = trial, density
-        self._judged = self.state
+        self._evaluated = self.state
 
     def _places(self, state: State, reach: int) -> np.ndarray:
         """The lengths of the edges to which the root may go: its own, those next to it, or all."""
@@ -145,7 +150,7 @@ class TreeChain:
         state, spr, generator = self.state, self.spr, self.generator
         ends, everyone = self._places(state, reach).cumsum(), spr.everyone
         edge, edges = int(ends.searchsorted(generator.random() * ends[-1])), state.values[spr.by_edge]
-        chosen, share = state.clades[edge], generator.uniform(1e-9, 1)
+        chosen, proportion = state.clades[edge], generator.uniform(1e-9, 1)
         freed, kept = np.flatnonzero(state.parent == len(ends))
         if not state.clades[freed] & chosen:
             freed, kept = kept, freed
@@ -155,12 +160,12 @@ class TreeChain:
         clades = [each ^ everyone if each & chosen == chosen != each else each for each in state.clades]
         clades[freed], edges[[edge, freed], 0] = (
             chosen ^ everyone,
-            edges[edge, 0] * np.array([share, 1 - share]),
+            edges[edge, 0] * np.array([proportion, 1 - proportion]),
         )
         trial = spr.state(clades, edges, state.values)
-        self._judge(trial, math.log(ends[-1] / self._places(trial, reach).sum()))
+        self._metropolis(trial, math.log(ends[-1] / self._places(trial, reach).sum()))
 
-    def _leap(self, count: int) -> None:
+    def _propose_from_archive(self, count: int) -> None:
         spr, geometry = self.spr, self.geometry
         for _ in range(count):
             if not (proposal := self.archive.propose(self.state, spr.n_taxa, self.generator)):
@@ -170,12 +175,12 @@ class TreeChain:
             softs = geometry.soft(edges[shifted, 0])
             edges[shifted, 0], log_jacobian = geometry.hard(softs + shifts)
             trial = spr.state(clades, edges, self.state.values)
-            self._judge(trial, log_ratio + log_jacobian - geometry.hard(softs)[1])
+            self._metropolis(trial, log_ratio + log_jacobian - geometry.hard(softs)[1])
 
-    def advance(self, leaps: int = _LEAPS) -> None:
+    def advance(self, n_independent: int = _INDEPENDENCE_PROPOSALS) -> None:
         if self.spr.n_taxa > 3 - self.spr.rooted:
             self._move_subtrees()
-            self._leap(leaps)
+            self._propose_from_archive(n_independent)
         if self.spr.rooted:
             for move in range(2 if self.spr.outgroup else _ROOT_MOVES):
                 self._move_root(0 if self.spr.outgroup else move % 3)
