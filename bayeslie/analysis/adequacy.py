@@ -1,33 +1,37 @@
 """Posterior predictive checks: could the model have made this alignment?"""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
-from bayeslie.analysis.realisations import realisations
+from bayeslie.analysis.realisations import Fitted, realisations
 from bayeslie.analysis.symmetry import bowker, divergence_matrices
+from bayeslie.comparison.result import Weights
 from bayeslie.data import Alignment
 from bayeslie.data.alphabet import UNKNOWN
 from bayeslie.errors import check_count, check_share
 from bayeslie.inference.runtime.workers import working
-from bayeslie.seeds import make_generator
+from bayeslie.seeds import Seed, make_generator
 
 # For each statistic, whether only large values count against the model.
 STATISTICS = {"composition": True, "bowker": True, "multinomial": False, "diversity": False}
 _MOST_PAIRED_TAXA = 100
 
 
-def statistics(alignment: Alignment) -> list[float]:
-    """In the order of `STATISTICS`, for an alignment with no ambiguous base but the unknown one."""
+def statistics(alignment: Alignment, taxa: Sequence[str] = ()) -> list[float]:
+    """In the order of `STATISTICS`, for an alignment with no ambiguous base but the unknown one.
+
+    Pairs are chosen by the order of `taxa`, which is by default the alignment's.
+    """
+    taxa = taxa or alignment.taxa
     present = alignment.patterns[..., None] == np.array([1, 2, 4, 8], np.uint8)
     has_data = present.any(axis=(0, 2))
     present, counts = present[:, has_data], alignment.counts[has_data]
     table = np.einsum("tpb,p->tb", present, counts)
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-    paired = alignment.take(alignment.taxa[:: -(-alignment.n_taxa // _MOST_PAIRED_TAXA)])
+    paired = alignment.take(taxa[:: -(-alignment.n_taxa // _MOST_PAIRED_TAXA)])
     return [
         ((table - expected) ** 2 / np.maximum(expected, 1e-300)).sum(),
         bowker(divergence_matrices(paired))[0].max(),
@@ -37,12 +41,12 @@ def statistics(alignment: Alignment) -> list[float]:
 
 
 def predictive_checks(
-    result: Any,
+    result: Fitted,
     *,
     draws: int = 200,
     level: float = 0.05,
-    weights: str | Mapping[str, float] | None = None,
-    random_seed: Any = 0,
+    weights: Weights = None,
+    random_seed: Seed = 0,
 ) -> xr.DataTree:
     """Set the alignment beside replicates from a posterior, a fit, or a comparison averaged by its `weights`.
 
@@ -66,7 +70,9 @@ def predictive_checks(
                 Alignment(data.taxa, np.where(np.bitwise_count(data.states) == 1, data.states, UNKNOWN))
             )
         )
-        replicated = np.array([statistics(problem.replicate(values, generator)) for problem, values in drawn])
+        replicated = np.array(
+            [statistics(problem.replicate(values, generator), data.taxa) for problem, values in drawn]
+        )
     above, below = (
         (1 + (sign * (replicated - observed) > -1e-9).sum(axis=0)) / (1 + len(drawn)) for sign in (1, -1)
     )

@@ -1,23 +1,23 @@
 """Ancestral bases and compositions, and the rates of sites."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
-from bayeslie.analysis.realisations import realisations
+from bayeslie.analysis.realisations import Fitted, realisations
+from bayeslie.comparison.result import Weights
 from bayeslie.data import BASES, Tree
 from bayeslie.errors import InputError
 from bayeslie.kernels.ancestors import reconstruct
+from bayeslie.likelihood.sites import Sites
 from bayeslie.limits import check_limit
-from bayeslie.seeds import make_generator
+from bayeslie.seeds import Seed, make_generator
 
 
-def _junctions(tree: Tree) -> list[frozenset[int]]:
+def _junctions(tree: Tree, sites: Sites) -> list[frozenset[int]]:
     """Each inner node by the splits that meet at it, which do not depend on the root."""
-    meeting: list[set[int]] = [{split} for split in tree.splits] + [set()]
-    for split, above in zip(tree.splits, tree.parent, strict=True):
+    splits = sites.splits_of(tree)
+    meeting: list[set[int]] = [{split} for split in splits] + [set()]
+    for split, above in zip(splits, tree.parent, strict=True):
         meeting[above].add(split)
     return list(map(frozenset, meeting[len(tree.taxa) :]))
 
@@ -32,7 +32,7 @@ def _top_label(tree: Tree) -> str:
 
 
 def ancestral(
-    result: Any, *, draws: int = 200, weights: str | Mapping[str, float] | None = None, random_seed: Any = 0
+    result: Fitted, *, draws: int = 200, weights: Weights = None, random_seed: Seed = 0
 ) -> xr.Dataset:
     """Reconstruct the inner nodes from a fit, a posterior, or a comparison averaged by its `weights`.
 
@@ -50,14 +50,14 @@ def ancestral(
         raise InputError(
             "Ancestors need one tree. Sample again on the consensus, or on another of your choice."
         )
-    junctions = {id(problem): _junctions(problem.sites.tree) for problem, _ in dict(drawn).items()}
     sites = drawn[0][0].sites
+    junctions = {id(problem): _junctions(problem.sites.tree, sites) for problem in dict(drawn)}
     tree = (
         sites.tree
-        if all({*each} >= {*_junctions(sites.tree)} for each in junctions.values())
+        if all({*each} >= {*_junctions(sites.tree, sites)} for each in junctions.values())
         else sites.tree.unrooted()
     )
-    wanted, n_sites = _junctions(tree), sites.alignment.n_sites
+    wanted, n_sites = _junctions(tree, sites), sites.alignment.n_sites
     if not all({*each} >= {*wanted} for each in junctions.values()):
         raise InputError("Ancestors can be averaged only over models that share one topology.")
     check_limit("numbers in one result", n_sites * (12 * len(wanted) + 2 * len(drawn)), "Take fewer sites.")

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,17 @@ from bayeslie.catalogue import OFF_DIAGONAL
 from bayeslie.errors import InputError, check_share
 from bayeslie.kernels.edges import logarithms
 from bayeslie.results.fit import Fit
+from bayeslie.results.labels import arranged
+from bayeslie.results.recover import find_record, recover
 
 _ROUNDING = 1e-9
+
+
+def _variables(result: Fit | xr.DataTree) -> xr.Dataset:
+    if isinstance(result, Fit):
+        return arranged(result.parameters)
+    record = find_record(result)
+    return recover(result).variables if record and record.kind == "posterior" else xr.Dataset()
 
 
 def edge_table(result: Fit | xr.DataTree, *, prob: float = 0.95) -> pd.DataFrame:
@@ -25,11 +33,11 @@ def edge_table(result: Fit | xr.DataTree, *, prob: float = 0.95) -> pd.DataFrame
     length
         Expected substitutions per site.
     gc_change
-        The share of G and C among variable sites at the edge's lower end, less that at its upper end.
+        The proportion of G and C among variable sites at the edge's lower end, less that at its upper end.
     nonstationarity
-        The share of the composition that differs between the ends.
+        The proportion of the composition that differs between the ends.
     irreversibility
-        The share of the changes that no change in the opposite direction balances.
+        The proportion of the changes that no change in the opposite direction balances.
     has_rate_matrix
         Whether the principal logarithm of the transition matrix is a valid rate matrix.
     labelling_in_doubt
@@ -39,7 +47,7 @@ def edge_table(result: Fit | xr.DataTree, *, prob: float = 0.95) -> pd.DataFrame
     probabilities for the last two. The two departures are sizes, so their intervals never reach zero;
     `stationary_p` and `reversible_p` say how far out zero lies in the posterior of the signed changes.
     """
-    source: Any = result.parameters if isinstance(result, Fit) else getattr(result, "posterior", ())
+    source = _variables(result)
     if "joint_matrix" not in source:
         raise InputError("edge_table needs a fit or a posterior of RBH, SBH or BH, on one fixed tree.")
     check_share("prob", prob)

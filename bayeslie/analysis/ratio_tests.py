@@ -1,4 +1,4 @@
-"""Likelihood-ratio tests of nested models, judged by the chi-square and a parametric bootstrap."""
+"""Likelihood-ratio tests of nested models, by the chi-square and a parametric bootstrap."""
 
 import itertools
 import warnings
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from bayeslie.catalogue import expand_models
+from bayeslie.catalogue import Model, expand_models
 from bayeslie.catalogue.model import ModelLike
 from bayeslie.catalogue.nesting import nesting_order
 from bayeslie.data import AlignmentSource, TreeSource
@@ -21,12 +21,12 @@ from bayeslie.likelihood.build import build_problems
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.progress import progress
 from bayeslie.results.fit import Fit
-from bayeslie.seeds import choose_seed
+from bayeslie.seeds import Seed, choose_seed
 
 _ASSUMPTIONS = {("GTR", "RBH"): "homogeneity", ("RBH", "SBH"): "reversibility", ("SBH", "BH"): "stationarity"}
 
 
-def _fit_pair(inputs: Inputs, models: Iterable[Any]) -> tuple[Fit, Fit]:
+def _fit_pair(inputs: Inputs, models: Iterable[Model]) -> tuple[Fit, Fit]:
     simple, rich = build_problems(inputs, models, None)
     null = fit(simple)
     return null, fit(rich, [null])
@@ -36,7 +36,7 @@ def _statistic(null: Fit, alternative: Fit) -> float:
     return max(2 * (alternative.log_likelihood - null.log_likelihood), 0.0)
 
 
-def _replicate(inputs: Inputs, null: Fit, models: tuple[Any, Any], seed: tuple[int, ...]) -> float:
+def _replicate(inputs: Inputs, null: Fit, models: tuple[Model, Model], seed: tuple[int, ...]) -> float:
     alignment = null.problem.replicate(null.values, np.random.default_rng(seed))
     return _statistic(*_fit_pair(inputs.of(alignment), models))
 
@@ -51,7 +51,7 @@ def likelihood_ratio_tests(
     level: float = 0.05,
     cores: int | None = None,
     client: Any = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
     """Test each model against the next, in which it must be nested. There is a row for each test.
@@ -102,7 +102,7 @@ def likelihood_ratio_tests(
     return table
 
 
-def _check_chain(chain: dict[str, Any], replicates: int, level: float) -> None:
+def _check_chain(chain: dict[str, Model], replicates: int, level: float) -> None:
     if len(chain) < 2:
         raise InputError("A likelihood-ratio test needs two different models, the simpler first.")
     check_share("level", level)

@@ -1,19 +1,16 @@
 """Draws of a process from any kind of result."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import xarray as xr
 
 from bayeslie.comparison.averaging import allot
-from bayeslie.comparison.result import Comparison
+from bayeslie.comparison.result import Comparison, Weights
 from bayeslie.errors import InputError, check_count
 from bayeslie.likelihood.problem import Problem
 from bayeslie.results.fit import Fit
 from bayeslie.results.recover import record_of, recover
 
 type Fitted = Fit | xr.DataTree | Comparison
-type Weights = str | Mapping[str, float] | None
 
 
 def realisations(

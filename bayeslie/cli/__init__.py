@@ -4,14 +4,20 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bayeslie as bl
+from bayeslie.cli.commands import Output
 from bayeslie.cli.parser import make_parser
 from bayeslie.errors import ConvergenceWarning, InputError, InterruptedWarning
 from bayeslie.results.storage import check_free
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from bayeslie.data import Alignment
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 _WRITERS = {".nc": "save", ".html": "report"}
@@ -46,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(
-    run: Any,
+    run: Callable[..., Output],
     suffixes: tuple[str, ...],
     takes_model: bool,
     output: Sequence[str] = (),
@@ -88,7 +94,7 @@ def _run(
         print(*lines, sep="\n", flush=True)
 
 
-def _alignment(options: dict[str, Any]) -> Any:
+def _alignment(options: dict[str, Any]) -> "Alignment":
     source = options["alignment"]
     alignment = bl.datasets.primates() if source == "example:primates" else bl.read_alignment(source)
     if (
@@ -104,7 +110,7 @@ def _alignment(options: dict[str, Any]) -> Any:
     return alignment.variable_sites() if options.pop("variable_sites", False) else alignment
 
 
-def _connect(address: str) -> Any:
+def _connect(address: str) -> "Client":
     try:
         from distributed import Client
 

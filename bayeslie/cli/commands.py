@@ -1,51 +1,57 @@
 """What each subcommand calls, and how its result reads. Its docstring is its help."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bayeslie as bl
 from bayeslie.display import rounded
 
+if TYPE_CHECKING:
+    import xarray as xr
 
-def _edges(result: Any) -> str:
+    from bayeslie.results.fit import Fit
+
+type Output = tuple[object, list[str]]  # the result, and the lines to print
+
+
+def _edges(result: "Fit | xr.DataTree") -> str:
     return bl.edge_table(result).round(4).to_string()
 
 
-def compare(**options: Any) -> tuple[Any, list[str]]:
+def compare(**options: Any) -> Output:
     """Sample several models and rank them."""
     result = bl.compare(**options)
     return result, [str(result), *[result.tree.to_newick(quote_underscores=False)] * ("tree" not in options)]
 
 
-def report(**options: Any) -> tuple[Any, list[str]]:
+def report(**options: Any) -> Output:
     """Compare models, and write one HTML page about them (default: report.html)."""
     return compare(**options)
 
 
-def select(**options: Any) -> tuple[Any, list[str]]:
+def select(**options: Any) -> Output:
     """Fit many models by maximum likelihood and rank them."""
     table = bl.select(**options)
     return table, [rounded(table).to_string(), f"tree: {table.attrs['tree_origin']}"]
 
 
-def fit(**options: Any) -> tuple[Any, list[str]]:
+def fit(**options: Any) -> Output:
     """Fit one model by maximum likelihood."""
     result = bl.fit_ml(**options)
     lines = [str(result), result.tree.to_newick(quote_underscores=False)]
-    # Only EM, which fits the joint matrices, leaves a trace.
-    return result, lines + ([_edges(result)] if result.trace else [])
+    return result, lines + ([_edges(result)] if "joint_matrix" in result.parameters else [])
 
 
-def _summary(result: Any) -> str:
+def _summary(result: "xr.DataTree") -> str:
     from arviz_stats import summary
 
     posterior = result["posterior"].data_vars
-    brief = [name for name, each in posterior.items() if each.ndim < 4 or name.startswith("rate_matrix")]
+    brief = [name for name, each in posterior.items() if each.ndim < 4 or str(name).startswith("rate_matrix")]
     return summary(
         result, var_names=[name for name in brief if posterior[name].std(("chain", "draw")).max() > 1e-12]
     ).to_string()
 
 
-def sample(**options: Any) -> tuple[Any, list[str]]:
+def sample(**options: Any) -> Output:
     """Sample one model's posterior and summarise it."""
     result = bl.sample(**options)
     lines = [_summary(result), *([_edges(result)] if "joint_matrix" in result["posterior"] else [])]
@@ -57,7 +63,7 @@ def sample(**options: Any) -> tuple[Any, list[str]]:
     ]
 
 
-def tree(ml: bool = False, **options: Any) -> tuple[Any, list[str]]:
+def tree(ml: bool = False, **options: Any) -> Output:
     """Sample the posterior over trees, or search for the best one."""
     if misplaced := set(options) & (
         {"draws", "tune", "chains", "checkpoint"} if ml else {"exhaustive", "bootstrap"}
@@ -77,19 +83,19 @@ def tree(ml: bool = False, **options: Any) -> tuple[Any, list[str]]:
     ]
 
 
-def symmetry(**options: Any) -> tuple[Any, list[str]]:
+def symmetry(**options: Any) -> Output:
     """Test every pair of sequences for symmetry."""
     table = bl.symmetry_tests(**options)
     return table, [table.to_string(index=False)]
 
 
-def lrt(**options: Any) -> tuple[Any, list[str]]:
+def lrt(**options: Any) -> Output:
     """Test each model against the next (default: GTR, RBH, SBH and BH, with +I2)."""
     table = bl.likelihood_ratio_tests(**options)
     return table, [table.to_string(index=False), f"tree: {table.attrs['tree_origin']}"]
 
 
-def models(set_name: str | None = None) -> tuple[Any, list[str]]:
+def models(set_name: str | None = None) -> Output:
     """List the models."""
     lines = [f"{'model':10}{'parameters':13}{'reversible':12}{'frequency df':14}also called"]
     for model in bl.list_models(set_name):

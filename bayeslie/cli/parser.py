@@ -54,7 +54,7 @@ _NUTS = "--draws --tune --chains --target-accept --seed --cores --quiet"
 _SWEEP = "--partitions --models --rates --folder --scheduler"
 _TABLES, _TREES = (".csv", ".json"), (".nwk", ".nex")
 # Each with its options, and the suffixes of the files that it can write.
-_COMMANDS: list[tuple[Callable[..., Any], str, tuple[str, ...]]] = [
+_COMMANDS: list[tuple[Callable[..., commands.Output], str, tuple[str, ...]]] = [
     (commands.compare, f"{_DATA} {_SWEEP} --screen --blocks {_NUTS}", (".nc", *_TABLES, *_TREES)),
     (commands.report, f"{_DATA} {_SWEEP} --screen --blocks {_NUTS}", (".html", ".nc", *_TABLES, *_TREES)),
     (commands.select, f"{_DATA} {_SWEEP} --criterion --protocol --cores --quiet", _TABLES),

@@ -11,6 +11,7 @@ from bayeslie.catalogue import Model
 from bayeslie.catalogue.composite import Heterogeneous
 from bayeslie.catalogue.model import Composite
 from bayeslie.comparison.outcome import Outcome
+from bayeslie.data import Tree
 from bayeslie.data.clades import assemble, clades_of
 from bayeslie.errors import check_count
 from bayeslie.likelihood.partitioned import suffixes
@@ -35,7 +36,7 @@ def allot(
     sizes = np.array([outcomes[label].n_draws for label in weights.index])
     most = max(1, int((sizes / np.maximum(weights.to_numpy(), 1e-9)).min() + 1e-6) // _CHAINS)
     total = _CHAINS * (min(most, _MOST_DRAWS) if draws is None else check_count("draws", draws, most=most))
-    # Systematic sampling gives each model its share to within one draw.
+    # Systematic sampling gives each model its proportion to within one draw.
     slots = np.searchsorted(np.cumsum(weights.to_numpy())[:-1], (np.arange(total) + 0.5) / total)
     labels = weights.index.to_numpy(str)[generator.permutation(slots)]
     chosen = {}
@@ -44,22 +45,29 @@ def allot(
     return labels.reshape(_CHAINS, -1), chosen
 
 
-def _quarter_means(rates: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _quarter_means(rates: np.ndarray, proportions: np.ndarray) -> np.ndarray:
     """The mean rate in each quarter of the sites, from the slowest."""
     order = np.argsort(rates)
-    below, mass = (np.append(0, np.cumsum(each[order])) for each in (shares, rates * shares))
+    below, mass = (np.append(0, np.cumsum(each[order])) for each in (proportions, rates * proportions))
     return 4 * np.diff(np.interp(np.linspace(0, 1, 5), below, mass))
 
 
-def _unrooted(problem: Problem, parents: np.ndarray, lengths: np.ndarray) -> Named:
-    """Sampled trees in the one numbering of their unrooted topologies."""
-    n_taxa, trees = len(problem.sites.tree.taxa), []
-    for parent, own in zip(parents.tolist(), lengths, strict=True):
+def _renumbered(
+    problem: Problem, parents: np.ndarray, lengths: np.ndarray, taxa: tuple[str, ...], rooted: bool
+) -> Named:
+    """Sampled trees in the one numbering of their topologies, rooted or not, for this order of the taxa."""
+    n_taxa, own_taxa, trees = len(taxa), problem.sites.tree.taxa, []
+    if rooted and own_taxa == taxa:
+        return {name: (("edge",), each) for name, each in zip(_OF_TREES, (parents, lengths), strict=True)}
+    for parent, own in zip(parents, lengths, strict=True):
+        if own_taxa != taxa:
+            tree = Tree(own_taxa, parent, own, rooted=problem.sites.tree.rooted).for_taxa(taxa)
+            parent, own = tree.parent, tree.lengths
         totals: Counter[int] = Counter()
-        for clade, length in zip(clades_of(parent, n_taxa, False), own, strict=True):
-            totals[1 if clade == (1 << n_taxa) - 2 else clade] += length
-        unrooted, order = assemble(list(totals), n_taxa)
-        trees.append((unrooted, np.array(list(totals.values()))[order]))
+        for clade, length in zip(clades_of(parent.tolist(), n_taxa, rooted), own, strict=True):
+            totals[1 if clade == (1 << n_taxa) - 2 and not rooted else clade] += length
+        numbered, order = assemble(list(totals), n_taxa)
+        trees.append((numbered, np.array(list(totals.values()))[order]))
     return {
         name: (("edge",), np.array(each))
         for name, each in zip(_OF_TREES, zip(*trees, strict=True), strict=True)
@@ -90,19 +98,14 @@ def _comparable(draws: Draws, leader: Problem, rooted: bool) -> Named:
     if "frequencies" not in common:
         common["frequencies"] = ("base",), np.array([_root_frequencies(*draw) for draw in draws])
     if draws.parents is not None:
-        trees = named["parent"], named["branch_length"]
-        common |= (
-            dict(zip(_OF_TREES, trees, strict=True))
-            if rooted
-            else _unrooted(problem, *(each[1] for each in trees))
-        )
-    elif set(problem.sites.tree.splits) == set(target.tree.splits):
+        common |= _renumbered(problem, draws.parents, named["branch_length"][1], target.tree.taxa, rooted)
+    elif set(target.splits_of(problem.sites.tree)) == set(target.tree.splits):
         common["branch_length"] = ("edge",), target.lengths_from(problem.sites, named["branch_length"][1])
     classes = [problem.site_rates(values) for values in draws.values]
     return common | {
-        "p_invariant": ((), np.array([shares[rates == 0].sum() for rates, shares in classes])),
+        "p_invariant": ((), np.array([proportions[rates == 0].sum() for rates, proportions in classes])),
         "site_rate": (("quarter",), np.array([_quarter_means(*each) for each in classes])),
-        "rate_variance": ((), np.array([(rates - 1) ** 2 @ shares for rates, shares in classes])),
+        "rate_variance": ((), np.array([(rates - 1) ** 2 @ proportions for rates, proportions in classes])),
     }
 
 

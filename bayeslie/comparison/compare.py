@@ -4,25 +4,27 @@ import contextlib
 import hashlib
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from bayeslie.catalogue import Model
 from bayeslie.catalogue.model import JOINT_RATES, ModelLike
-from bayeslie.comparison.criteria import block_numbers
+from bayeslie.comparison.criteria import Blocks, block_numbers
 from bayeslie.comparison.finished import are_posteriors, compare_finished
 from bayeslie.comparison.outcome import Outcome, sample_and_score, with_data
 from bayeslie.comparison.result import Comparison, ModelPrior, masses
 from bayeslie.comparison.select import warn_of
-from bayeslie.data import AlignmentSource, TreeSource
+from bayeslie.data import AlignmentSource
+from bayeslie.data.partitions import PartitionSource
 from bayeslie.errors import InputError, InterruptedWarning, check_count
 from bayeslie.inference.mcmc.driver import check_size
 from bayeslie.inference.ml.many import fit_all
 from bayeslie.inference.ml.maximum import first_guess
-from bayeslie.inference.prepare import prepare_each
+from bayeslie.inference.prepare import Trees, prepare_each
 from bayeslie.inference.runtime.folder import Folder
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.workers import Workers, working
@@ -35,7 +37,7 @@ from bayeslie.results.fit import Fit, criteria
 from bayeslie.results.labelled import observed_data
 from bayeslie.results.record import Record
 from bayeslie.results.storage import PathLike, read_groups, write_groups
-from bayeslie.seeds import choose_seed
+from bayeslie.seeds import Seed, choose_seed
 
 # AIC foretells LOO, and BIC the evidence. A model this far behind on both has about 1 / 1000 of the weight.
 _SCREEN_MARGIN = 14.0
@@ -64,7 +66,7 @@ def could_matter(
 def _sample_all(
     outcomes: dict[int, Outcome], settings: Settings, workers: Workers, folder: Folder, progressbar: bool
 ) -> dict[int, Outcome]:
-    results: dict[int, Any] = {
+    results: dict[int, xr.DataTree | Exception] = {
         index: read_groups(path)[1] for index in outcomes if (path := folder.finished(index, "nc"))
     }
     waiting = [index for index in outcomes if index not in results]
@@ -108,15 +110,15 @@ def compare(
     alignment: AlignmentSource,
     models: ModelLike | Iterable[ModelLike] | None = None,
     *,
-    tree: TreeSource | Iterable[TreeSource] | Mapping[str, TreeSource] | None = None,
+    tree: Trees | None = None,
     rates: str | Iterable[str] | None = None,
     priors: Priors | Callable[[Model], Priors] | None = None,
     model_prior: ModelPrior = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,
-    partitions: Any = None,
+    partitions: PartitionSource | None = None,
     screen: bool | None = None,
-    blocks: Any = None,
+    blocks: Blocks = None,
     draws: int | None = None,
     tune: int = Settings.tune,
     chains: int = Settings.chains,
@@ -124,7 +126,7 @@ def compare(
     folder: PathLike | None = None,
     cores: int | None = None,
     client: Any = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Comparison:
     """Sample and fit each model, and rank them by leave-one-site-out cross-validation.
@@ -165,7 +167,7 @@ def compare(
         warn_of(result.doubts)
         return result
     check_count("chains times draws", settings.chains * (settings.draws or _FIRST_DRAWS), least=25)
-    variants: Any = rates if rates is None else [rates] if isinstance(rates, str) else list(rates)
+    variants = rates if rates is None else [rates] if isinstance(rates, str) else list(rates)
     labelled = expand("all" if models is None else models, variants, root_frequencies, partitions)
     if models is None and partitions is None:
         for name, variant in itertools.product(("RBH", "SBH", "BH"), variants or JOINT_RATES):

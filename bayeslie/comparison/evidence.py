@@ -27,7 +27,7 @@ _MOST_DRAWS = 4000
 _FEWEST_DRAWS = 100
 _WIDEST_GAP = 2.5  # the spread of the log ratio of two densities that one bridge spans well
 _RUNG_DRAWS = 1000
-_LOOSEST_SHARE = 0.2
+_LARGEST_RELATIVE_ERROR = 0.2
 
 
 class Evidence(NamedTuple):
@@ -38,30 +38,30 @@ class Evidence(NamedTuple):
 
 
 class _Path:
-    """The posterior to the power `height`, times a normal to the power 1 - `height`."""
+    """The posterior to the power of an inverse temperature, times a normal to the power of one less that."""
 
     def __init__(
-        self, posterior: Whitened, mean: np.ndarray, spread: np.ndarray, height: float = 1.0
+        self, posterior: Whitened, mean: np.ndarray, sd: np.ndarray, inverse_temperature: float = 1.0
     ) -> None:
-        self.posterior, self.size, self.mean, self.spread, self.height = (
+        self.posterior, self.size, self.mean, self.sd, self.inverse_temperature = (
             posterior,
             len(mean),
             mean,
-            spread,
-            height,
+            sd,
+            inverse_temperature,
         )
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = self.posterior(point)
-        score, rest = (point - self.mean) / self.spread, 1 - self.height
-        return self.height * value - rest * score.dot(
+        score, rest = (point - self.mean) / self.sd, 1 - self.inverse_temperature
+        return self.inverse_temperature * value - rest * score.dot(
             score
-        ) / 2, self.height * gradient - rest * score / self.spread
+        ) / 2, self.inverse_temperature * gradient - rest * score / self.sd
 
     def log_ratios(self, points: np.ndarray) -> np.ndarray:
         """Of the posterior to the normal, for points shaped (chain, draw, coordinate)."""
-        normal = -(((points - self.mean) / self.spread) ** 2).sum(axis=-1) / 2
-        normal -= np.log(self.spread * math.sqrt(2 * math.pi)).sum()
+        normal = -(((points - self.mean) / self.sd) ** 2).sum(axis=-1) / 2
+        normal -= np.log(self.sd * math.sqrt(2 * math.pi)).sum()
         return np.array([[self.posterior.value(point) for point in chain] for chain in points]) - normal
 
 
@@ -91,11 +91,11 @@ def estimate_evidence(posterior: Whitened, values: np.ndarray, seed: int) -> Evi
     # Draws that shaped the normal would flatter it, so they take no further part.
     shaping, points = np.split(points, [points.shape[1] // 3], axis=1)
     path = _Path(posterior, shaping.mean(axis=(0, 1)), shaping.std(axis=(0, 1)))
-    normal = path.mean + path.spread * np.random.default_rng(seed).standard_normal(points.shape)
+    normal = path.mean + path.sd * np.random.default_rng(seed).standard_normal(points.shape)
     rungs = [path.log_ratios(normal), path.log_ratios(np.ascontiguousarray(points))]
     n_steps = math.ceil(rungs[-1].std() / _WIDEST_GAP) or 1
     for step in range(1, n_steps):
-        between = _Path(posterior, path.mean, path.spread, step / n_steps)
+        between = _Path(posterior, path.mean, path.sd, step / n_steps)
         rungs.insert(-1, path.log_ratios(draw_points(between, _RUNG_DRAWS, (seed, step))[None]))
     total, influences = 0.0, [np.zeros(rung.shape) for rung in rungs]
     for step, (lower, upper) in enumerate(itertools.pairwise(rungs)):
@@ -125,14 +125,14 @@ def evidence_over_trees(posterior: Posterior, seed: int) -> Evidence:
     """The evidence on the commonest topology, times its prior, over its posterior probability (Chib 1995)."""
     problem = posterior.problem
     present = (problem.sites.tree.parent == posterior.draws.parents).all(axis=-1).astype(float)
-    share, error = present.mean(), math.sqrt(_variance_of_mean(present))
-    if error > _LOOSEST_SHARE * share:
+    proportion, error = present.mean(), math.sqrt(_variance_of_mean(present))
+    if error > _LARGEST_RELATIVE_ERROR * proportion:
         raise InputError("No topology is common enough to give the evidence. Compare by LOO instead.")
     own = evidence_of_run(NutsSampler(problem, first_guess(problem), Settings(first_draws=600), seed), seed)
     if own is None:
         raise InputError("The posterior on the commonest topology has not converged.")
-    log_evidence = own.log_evidence - posterior.record.log_n_trees - math.log(share)
-    return Evidence(float(log_evidence), math.hypot(own.standard_error, error / share))
+    log_evidence = own.log_evidence - posterior.record.log_n_trees - math.log(proportion)
+    return Evidence(float(log_evidence), math.hypot(own.standard_error, error / proportion))
 
 
 def evidence(result: xr.DataTree, *, random_seed: Seed = 0) -> Evidence:

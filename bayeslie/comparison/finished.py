@@ -1,12 +1,12 @@
 """A comparison of posteriors that have already been sampled."""
 
 from collections.abc import Mapping
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 import xarray as xr
 
-from bayeslie.comparison.criteria import block_numbers
+from bayeslie.comparison.criteria import Blocks, block_numbers
 from bayeslie.comparison.outcome import Outcome, add_scores
 from bayeslie.comparison.result import Comparison, ModelPrior
 from bayeslie.errors import InputError
@@ -17,12 +17,12 @@ from bayeslie.results.fit import Fit
 from bayeslie.results.recover import recover
 
 
-def are_posteriors(given: Any) -> TypeGuard[Mapping[str, Any]]:
+def are_posteriors(given: object) -> TypeGuard[Mapping[str, xr.DataTree]]:
     return isinstance(given, Mapping) and any(isinstance(each, xr.DataTree | Fit) for each in given.values())
 
 
 def compare_finished(
-    results: Mapping[str, Any], model_prior: ModelPrior, blocks: Any, seed: int, progressbar: bool
+    results: Mapping[str, xr.DataTree], model_prior: ModelPrior, blocks: Blocks, seed: int, progressbar: bool
 ) -> Comparison:
     for label, result in results.items():
         if not isinstance(result, xr.DataTree):
@@ -33,10 +33,8 @@ def compare_finished(
     data, outcomes = first.sites.alignment, {}
     for label, problem in problems.items():
         own = problem.sites.alignment
-        if own.taxa != data.taxa or not np.array_equal(own.states, data.states):
-            raise InputError(
-                f"{label} was fitted to another alignment than the first, or to its taxa in another order."
-            )
+        if {*own.taxa} != {*data.taxa} or not np.array_equal(own.take(data.taxa).states, data.states):
+            raise InputError(f"{label} was fitted to another alignment than the first.")
         if problem.model.ascertained != first.model.ascertained:
             raise InputError("Models with and without +ASC cannot be compared.")
     numbers = block_numbers(blocks, data.n_sites)

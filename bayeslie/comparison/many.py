@@ -43,10 +43,10 @@ def for_each(
         try:
             for index, outcome in Workers(cores, client).attempt(_call, tasks):
                 failed = isinstance(outcome, Exception)
-                results[index], partials = (
+                results[index], caught = (
                     (outcome, [(f"failed: {outcome}", UserWarning)]) if failed else outcome
                 )
-                for message, category in partials:
+                for message, category in caught:
                     warnings.warn(f"{names[index]}: {message}", category, 2)
                 bar.update()
         except KeyboardInterrupt:

@@ -32,19 +32,19 @@ class _Mixture:
         self.problem, self.patterns, self.scores = problem, patterns, scores
         self.few = problem.restricted(patterns)
 
-    def shares(self, values: np.ndarray) -> tuple[np.ndarray, float]:
-        """The log share of each part of the mixture, the full posterior last; and the log of their sum."""
+    def proportions(self, values: np.ndarray) -> tuple[np.ndarray, float]:
+        """The log proportion of each part of the mixture, the full posterior last; and of their sum."""
         logs = np.append(self.scores - self.few.evaluate(values, NO_WEIGHTS)[2], 0.0)
         whole = np.logaddexp.reduce(logs)
         return logs - whole, whole
 
     def evaluate(self, values: np.ndarray, counts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         with np.errstate(invalid="ignore"):
-            shares, whole = self.shares(values)
+            proportions, whole = self.proportions(values)
         if not np.isfinite(whole):
             return -np.inf, np.zeros(len(values)), counts
         weights = counts.copy()
-        weights[self.patterns] -= np.exp(shares[:-1])
+        weights[self.patterns] -= np.exp(proportions[:-1])
         _, gradient, logs = self.problem.evaluate(values, weights)
         return logs @ counts + whole, gradient, logs
 
@@ -63,15 +63,13 @@ def refit_sites(posterior: Whitened, patterns: np.ndarray, scores: np.ndarray, s
     target.density = copy.copy(posterior.density)
     target.density.problem = mixture  # type: ignore[assignment]
     values = target.values(draw_points(target, _DRAWS, (seed, 0, 1)))
-    return scores + _left_out(np.array([mixture.shares(each)[0] for each in values]))
+    return scores + _left_out(np.array([mixture.proportions(each)[0] for each in values]))
 
 
 def refit_sites_over_trees(posterior: Posterior, patterns: np.ndarray, seed: int) -> np.ndarray:
     """Moves of subtrees need a plain likelihood, so the mixture is of two runs: with all, and with none."""
     problem = posterior.problem
-    rest = sample_again(
-        problem.without(np.bincount(patterns, minlength=len(problem.counts))), posterior.result, seed
-    )
+    rest = sample_again(problem.without(np.bincount(patterns, minlength=len(problem.counts))), seed)
     lower, upper = (
         each.draws.pattern_logs(patterns) for each in (replace(posterior, result=rest), posterior)
     )

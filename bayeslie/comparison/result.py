@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +20,9 @@ from bayeslie.data import Tree
 from bayeslie.display import card, frame, rounded
 from bayeslie.errors import InputError, check_choice
 from bayeslie.results.fit import Fit
-from bayeslie.seeds import make_generator
+from bayeslie.seeds import Seed, make_generator
 
+type Weights = str | Mapping[str, float] | None
 type ModelPrior = Mapping[str, float] | Callable[[Model], float] | None
 
 _WEIGHTS = {
@@ -94,8 +94,9 @@ class Comparison:
         with np.errstate(divide="ignore"):
             self.table = tabulate(outcomes, np.log(self.model_prior))
         ordered = [(label, outcomes[label]) for label in self.table.index]
-        self.fits: ByModel[Any] = ByModel(
-            {key: each.posterior for key, each in ordered if each.is_sampled}, self.models
+        self.fits = ByModel(
+            {key: each.posterior for key, each in ordered if isinstance(each.posterior, xr.DataTree)},
+            self.models,
         )
         self.ml_fits = ByModel(
             {key: each.fit for key, each in ordered if isinstance(each.fit, Fit)}, self.models
@@ -105,7 +106,7 @@ class Comparison:
         """The same fits under another prior over models; see `compare`."""
         return Comparison(self.outcomes, model_prior)
 
-    def weights(self, kind: str | Mapping[str, float] | None = None) -> pd.Series:
+    def weights(self, kind: Weights = None) -> pd.Series:
         """The ranked models' weights.
 
         The kinds are "probability", "stacking", "pseudo_bma", "waic", "aic", "aicc" and "bic". A dict gives
@@ -125,10 +126,10 @@ class Comparison:
 
     def average(
         self,
-        weights: str | Mapping[str, float] | None = None,
+        weights: Weights = None,
         *,
         draws: int | None = None,
-        random_seed: Any = 0,
+        random_seed: Seed = 0,
     ) -> xr.DataTree:
         """One posterior over all the models, as a reversible-jump chain would give.
 
@@ -137,7 +138,7 @@ class Comparison:
         """
         return average(self.outcomes, self.weights(weights), draws, make_generator(random_seed))
 
-    def support(self, weights: str | Mapping[str, float] | None = None) -> pd.DataFrame:
+    def support(self, weights: Weights = None) -> pd.DataFrame:
         """The total weight of the models with each property, beside its share of the prior over models."""
         return support(self.models, self.weights(weights), self.model_prior)
 
@@ -158,7 +159,7 @@ class Comparison:
                 doubts.append(f"{label} has no AIC or BIC; maximum likelihood: {ml_status.rstrip('.')}.")
             if row["converged"] and row["pareto_k"] > good_k(outcome.n_draws):
                 doubts.append(
-                    f"The elpd of {label} is in doubt: its Pareto k is high, and no refit has mended that."
+                    f"The elpd of {label} is in doubt: its Pareto k is high, and no refit has helped."
                 )
         return doubts
 

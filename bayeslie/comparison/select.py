@@ -11,6 +11,7 @@ from bayeslie.catalogue import Substitution, parse_model
 from bayeslie.catalogue.model import ModelLike
 from bayeslie.comparison.weights import from_logs
 from bayeslie.data import AlignmentSource, TreeSource
+from bayeslie.data.partitions import PartitionSource
 from bayeslie.errors import ConvergenceWarning, InputError, check_choice
 from bayeslie.inference.ml.many import fit_all
 from bayeslie.inference.prepare import prepare
@@ -37,10 +38,10 @@ def ml_row(best: Fit | Exception, *, rooted: bool = False) -> dict[str, Any]:
     return row | {"converged": bool(best.converged), "status": "ok" if best.converged else "not converged"}
 
 
-def warn_of(doubts: list[str]) -> None:
-    if doubts:
-        more = f" So are {len(doubts) - 5} more rows in doubt." * (len(doubts) > 5)
-        warnings.warn(" ".join(doubts[:5]) + more, ConvergenceWarning, 3)
+def warn_of(messages: list[str]) -> None:
+    if messages:
+        more = f" So are {len(messages) - 5} more rows in doubt." * (len(messages) > 5)
+        warnings.warn(" ".join(messages[:5]) + more, ConvergenceWarning, 3)
 
 
 def select(
@@ -51,7 +52,7 @@ def select(
     rates: str | Iterable[str] | None = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,
-    partitions: Any = None,
+    partitions: PartitionSource | None = None,
     criterion: str = "bic",
     protocol: str | None = None,
     folder: PathLike | None = None,

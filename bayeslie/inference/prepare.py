@@ -1,16 +1,19 @@
 """From what a user passes to its inputs, with a tree estimated if none is given."""
 
 import warnings
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
 
+from bayeslie.catalogue.model import ModelLike
 from bayeslie.data import AlignmentSource, Tree, TreeSource, read_alignment, read_trees
+from bayeslie.data.partitions import PartitionSource
 from bayeslie.errors import InputError
 from bayeslie.inference.trees.search import estimate_tree
 from bayeslie.likelihood.build import build_problems, single_model
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.parameters import Priors
 from bayeslie.likelihood.problem import Problem
+
+type Trees = TreeSource | Iterable[TreeSource] | Mapping[str, TreeSource]
 
 
 def prepare(
@@ -35,7 +38,7 @@ def _shape(tree: Tree) -> Hashable:
     return tree.taxa, frozenset(zip(tree.clades if tree.rooted else tree.splits, tree.marks, strict=True))
 
 
-def named_trees(source: Any) -> dict[str, Any]:
+def named_trees(source: Trees) -> dict[str, TreeSource]:
     """Trees by name, from a dict of them, or numbered from a list, a file or text."""
     if isinstance(source, Mapping):
         trees = {str(name): tree for name, tree in source.items()}
@@ -52,7 +55,7 @@ def named_trees(source: Any) -> dict[str, Any]:
     return trees
 
 
-def prepare_each(alignment: AlignmentSource, trees: Any, outgroup: Outgroup) -> dict[str, Inputs]:
+def prepare_each(alignment: AlignmentSource, trees: Trees | None, outgroup: Outgroup) -> dict[str, Inputs]:
     """The inputs for each tree. A single tree has no name."""
     alignment = read_alignment(alignment)
     named = {"": None} if trees is None else named_trees(trees)
@@ -61,12 +64,12 @@ def prepare_each(alignment: AlignmentSource, trees: Any, outgroup: Outgroup) -> 
 
 def build_problem(
     alignment: AlignmentSource,
-    model: Any,
+    model: ModelLike,
     tree: TreeSource | None,
     outgroup: Outgroup = None,
     priors: Priors | None = None,
     root_frequencies: str | None = None,
-    partitions: Any = None,
+    partitions: PartitionSource | None = None,
     cores: int = 1,
 ) -> Problem:
     parsed = single_model(model, root_frequencies, partitions)

@@ -11,5 +11,6 @@ def diagnosed_afresh(posterior: Posterior) -> xr.DataTree:
     """A copy with the verdict on the draws that it now has. A slice keeps the attributes of the whole."""
     result, statistics = posterior.result.copy(), posterior.group("sample_stats")
     diverging = statistics["diverging"].values if "diverging" in statistics else None
-    result.attrs |= diagnose_posterior(posterior.problem, posterior.with_latent, diverging).attrs
-    return diagnose_topology(result) if posterior.record.sampler == "trees" else result
+    sampler = posterior.record.sampler
+    result.attrs |= diagnose_posterior(posterior.problem, posterior.with_latent, sampler, diverging).attrs
+    return diagnose_topology(result) if sampler == "trees" else result

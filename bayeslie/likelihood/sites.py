@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -60,7 +60,7 @@ class Sites:
         """The patterns' counts, with none for a column that has no data."""
         return self.alignment.counts * (self.constant != UNKNOWN).astype(float)
 
-    def _map(self, function: Callable[..., Any], *items: Iterable[Any]) -> list[Any]:
+    def _map[Result](self, function: Callable[..., Result], *items: Iterable[object]) -> list[Result]:
         return list((map if self.cores == 1 else _threads(self.cores).map)(function, *items))
 
     @functools.cached_property
@@ -76,10 +76,14 @@ class Sites:
         return make_plan(self.tree.parent, constant_sites(len(self.tree.taxa)))
 
     def prune(
-        self, arrays: tuple[Any, ...], weights: np.ndarray, *, ascertained: bool = False
+        self,
+        arrays: tuple[np.ndarray, np.ndarray, np.ndarray],
+        weights: np.ndarray,
+        *,
+        ascertained: bool = False,
     ) -> tuple[Any, ...]:
         """What `prune` gives; if `ascertained`, conditional on every site being variable (Lewis 2001)."""
-        run: Any = functools.partial(prune, *arrays)
+        run: Callable[..., tuple[Any, ...]] = functools.partial(prune, *arrays)
         if len(self.plans) == 1:
             value, logs, *gradients = run(self.plans[0], weights)
         else:
@@ -104,12 +108,20 @@ class Sites:
     def frequencies(self) -> np.ndarray:
         return self.alignment.empirical_frequencies()
 
+    def splits_of(self, tree: Tree) -> Sequence[int]:
+        """The splits of a tree of the same taxa, with the bits of ours, in whatever order its own are."""
+        if tree.taxa == self.tree.taxa:
+            return tree.splits
+        bits = {name: 1 << tip for tip, name in enumerate(self.tree.taxa)}
+        clades = (sum(bits[name] for name in clade) for clade in tree.clades)
+        return [clade ^ (1 << len(bits)) - 1 if clade & 1 else clade for clade in clades]
+
     def lengths_from(self, other: "Sites", lengths: np.ndarray) -> np.ndarray:
         """Lengths (..., edge) on the same topology, however rooted, as lengths on this tree."""
-        if np.array_equal(other.tree.parent, self.tree.parent):
+        if other.tree.taxa == self.tree.taxa and np.array_equal(other.tree.parent, self.tree.parent):
             return lengths
         number = {split: edge for edge, split in enumerate(self.tree.splits)}
-        own, theirs = ([number[split] for split in tree.splits] for tree in (self.tree, other.tree))
+        own, theirs = ([number[split] for split in self.splits_of(tree)] for tree in (self.tree, other.tree))
         totals = np.zeros((*lengths.shape[:-1], self.tree.n_edges))
         np.add.at(totals.T, theirs, lengths.T)
         return totals[..., own] / np.bincount(own)[own]

@@ -1,11 +1,12 @@
 """The numbers that a result has for each edge of its tree."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayeslie.analysis.realisations import realisations
 from bayeslie.analysis.rooting import Rooting
@@ -13,10 +14,15 @@ from bayeslie.comparison.result import Comparison
 from bayeslie.data import Tree
 from bayeslie.errors import InputError, check_choice
 from bayeslie.kernels.edges import compositions
-from bayeslie.results.export import by_edge, own_support
+from bayeslie.results.export import by_edge, edge_variables, own_support
 from bayeslie.results.fit import Fit
+from bayeslie.results.labels import BY_DRAW
+from bayeslie.results.record import Sampler
+from bayeslie.results.recover import find_record
 
 _DRAWS = 100
+
+type ByEdge = ArrayLike | Mapping[str, float]
 
 
 class Coloring(NamedTuple):
@@ -28,26 +34,23 @@ class Coloring(NamedTuple):
     groups: tuple[str, ...] = ()
 
 
-def _has_trees(result: Any) -> bool:
-    return isinstance(result, xr.DataTree) and "trees" in result
+def _sampler(result: object) -> Sampler | None:
+    return record.sampler if (record := find_record(result)) else None
 
 
-def _posterior(result: Any) -> Any:
-    return result["posterior"] if isinstance(result, xr.DataTree) and "posterior" in result else {}
-
-
-def per_edge(result: Any, tree: Tree, given: Any, name: str) -> np.ndarray:
+def per_edge(result: object, tree: Tree, given: ByEdge, name: str) -> np.ndarray:
     """Numbers in the order of the tree's edges, from numbers by label or in the result's own order."""
+    numbers: object = given
     if isinstance(given, xr.DataArray) and given.dims == ("edge",) and "edge" in given.coords:
-        given = given.to_series()
-    if isinstance(given, Mapping | pd.Series):
-        given = by_edge(tree, dict(given))
-    elif (
-        "edge" in _posterior(result) and np.shape(given) == (labels := result["posterior/edge"].values).shape
-    ):
-        given = by_edge(tree, dict(zip(labels, given, strict=True)))
+        numbers = by_edge(tree, dict(given.to_series()))
+    elif isinstance(given, Mapping | pd.Series):
+        numbers = by_edge(tree, dict(given))
+    elif isinstance(result, xr.DataTree) and edge_variables(result) is not None:
+        labels = result["posterior"].coords["edge"].values
+        if np.shape(given) == labels.shape:
+            numbers = by_edge(tree, dict(zip(labels, np.asarray(given), strict=True)))
     try:
-        values = np.array(given, float)
+        values = np.array(numbers, float)
     except (TypeError, ValueError):
         raise InputError(f"{name} needs a number for each edge, not {given!r}.") from None
     if values.shape != (tree.n_edges,):
@@ -57,7 +60,7 @@ def per_edge(result: Any, tree: Tree, given: Any, name: str) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def support_of(result: Any, tree: Tree, given: Any) -> np.ndarray | None:
+def support_of(result: object, tree: Tree, given: ByEdge | None) -> np.ndarray | None:
     if given is not None:
         return None if given is False else per_edge(result, tree, given, "support")
     if isinstance(result, Comparison):
@@ -66,10 +69,10 @@ def support_of(result: Any, tree: Tree, given: Any) -> np.ndarray | None:
     return None if own is None else np.array(own, float)
 
 
-def _shifts(result: Any, tree: Tree) -> Coloring:
-    if "shift" in _posterior(result):
-        shares = result["posterior/shift"].mean(("chain", "draw"))
-        return Coloring(per_edge(result, tree, shares, "color"), "probability of a shift", True)
+def _shifts(result: object, tree: Tree) -> Coloring:
+    if _sampler(result) == "shifts" and (posterior := edge_variables(result)) is not None:
+        values = posterior["shift"].mean(BY_DRAW)
+        return Coloring(per_edge(result, tree, values, "color"), "probability of a shift", True)
     if not (isinstance(result, Fit) and result.groups):
         raise InputError(
             'color="shifts" needs the result of sample_shifts or find_shifts, or a heterogeneous fit.'
@@ -78,28 +81,28 @@ def _shifts(result: Any, tree: Tree) -> Coloring:
     return Coloring(per_edge(result, tree, numbers, "color"), groups=tuple(result.groups))
 
 
-def _root(result: Any, tree: Tree) -> Coloring:
+def _root(result: object, tree: Tree) -> Coloring:
     """The two edges at the root as drawn are one edge of the unrooted tree, and both have its probability."""
     if not isinstance(result, Rooting):
         raise InputError('color="root" needs the result of root_posterior.')
     table, by_split = result.comparison.table, {}
-    for label, share in table["probability"].mask(table["status"] == "screened", 0.0).items():
+    for label, probability in table["probability"].mask(table["status"] == "screened", 0.0).items():
         sites = result.comparison.outcomes[str(label)].problem.sites
-        by_split[sites.tree.splits[sites.root_edges[0]]] = share
+        by_split[sites.tree.splits[sites.root_edges[0]]] = probability
     with_data = (1 << len(sites.tree.taxa)) - 1
-    shares = [by_split.get(split & with_data, np.nan) for split in tree.splits]
-    return Coloring(np.array(shares), "probability of the root", True)
+    values = [by_split.get(split & with_data, np.nan) for split in tree.splits]
+    return Coloring(np.array(values), "probability of the root", True)
 
 
-def _composition(result: Any, tree: Tree) -> Coloring:
-    """The share of G and C that the model expects at each edge's lower end, over all sites."""
+def _composition(result: object, tree: Tree) -> Coloring:
+    """The proportion of G and C that the model expects at each edge's lower end, over all sites."""
     if isinstance(result, Rooting):
-        result, label = result.comparison, result.comparison.table["probability"].fillna(-1).idxmax()
+        label, result = result.comparison.table["probability"].fillna(-1).idxmax(), result.comparison
     elif isinstance(result, Comparison):
         label = result.table.index[0]
     if isinstance(result, Comparison):
         result = result.fits[label] if label in result.fits else result.ml_fits[label]
-    if isinstance(result, Tree) or _has_trees(result):
+    if not isinstance(result, Fit | xr.DataTree) or _sampler(result) == "trees":
         raise InputError('color="composition" needs a model that was fitted or sampled on one tree.')
     drawn = realisations(result, _DRAWS, None, np.random.default_rng(0))
     sites = drawn[0][0].sites
@@ -109,17 +112,17 @@ def _composition(result: Any, tree: Tree) -> Coloring:
             matrices, root, invariant = part.forward(own)[0]
             nodes = compositions(np.array(matrices), np.array(root), sites.tree.parent.copy())
             total += (nodes.sum(axis=0) + invariant) * len(sites.alignment.states[0, columns])
-    shares = dict(zip(sites.tree.edge_labels, total[:, 1:3].sum(axis=1) / total.sum(axis=1), strict=False))
-    return Coloring(per_edge(result, tree, shares, "color"), "expected share of G and C")
+    gc = dict(zip(sites.tree.edge_labels, total[:, 1:3].sum(axis=1) / total.sum(axis=1), strict=False))
+    return Coloring(per_edge(result, tree, gc, "color"), "expected share of G and C")
 
 
 _COLORINGS = {"shifts": _shifts, "root": _root, "composition": _composition}
 
 
-def coloring_of(result: Any, tree: Tree, given: Any) -> Coloring | None:
+def coloring_of(result: object, tree: Tree, given: ByEdge | str | None) -> Coloring | None:
     if given is None:
         has_groups = isinstance(result, Fit) and 1 < len(result.groups) < result.problem.sites.tree.n_edges
-        has_shifts = has_groups or "shift" in _posterior(result)
+        has_shifts = has_groups or _sampler(result) == "shifts"
         given = "root" if isinstance(result, Rooting) else "shifts" if has_shifts else False
     if isinstance(given, str):
         return _COLORINGS[check_choice("color", given, tuple(_COLORINGS))](result, tree)

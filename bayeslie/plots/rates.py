@@ -15,6 +15,7 @@ from bayeslie.display import shortened
 from bayeslie.errors import InputError, check_share
 from bayeslie.plots.canvas import FONT, LITERAL, color_bar, ink_on, panel, tidy
 from bayeslie.results.fit import Fit
+from bayeslie.results.labels import arranged
 
 
 def _matrices(result: Fit | xr.DataTree | Comparison | Rooting) -> tuple[dict[str | None, xr.DataArray], str]:
@@ -24,7 +25,10 @@ def _matrices(result: Fit | xr.DataTree | Comparison | Rooting) -> tuple[dict[st
     if isinstance(result, Fit):
         source, model = result.parameters, result.model
     elif isinstance(result, xr.DataTree) and "posterior" in result:
-        source, model = result["posterior"].to_dataset(), result.attrs.get("model", "")
+        source, model = (
+            arranged(result.children["posterior"], {"from_base": BASES, "to_base": BASES}),
+            result.attrs.get("model", ""),
+        )
     else:
         raise InputError(f"This needs a fit, a posterior or a comparison, not a {type(result).__name__}.")
     matrices: dict[str | None, xr.DataArray] = {}

@@ -1,6 +1,5 @@
 """The picture of a tree."""
 
-from collections.abc import Mapping
 from os import PathLike
 from typing import Any, Literal
 
@@ -12,7 +11,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike
 
 from bayeslie.analysis.rooting import Rooting
 from bayeslie.comparison.result import Comparison
@@ -20,11 +18,9 @@ from bayeslie.data import Tree, read_tree
 from bayeslie.display import has_lengths, shortened, tree_layout
 from bayeslie.plots import canvas
 from bayeslie.plots.canvas import COLORS, FONT, GREY
-from bayeslie.plots.edges import Coloring, coloring_of, support_of
+from bayeslie.plots.edges import ByEdge, Coloring, coloring_of, support_of
 from bayeslie.results.export import tree_of
 from bayeslie.results.fit import Fit
-
-type ByEdge = Mapping[str, float] | ArrayLike
 
 _MOST_NAMED_TAXA = 500
 _NARROWEST_SCALE = 1e-6

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 import numpy as np
-import xarray as xr
 
 import bayeslie as bl
 from bayeslie.catalogue import Model
-from bayeslie.comparison.result import Comparison
+from bayeslie.comparison.result import Comparison, Weights
 from bayeslie.display import Html, tag
 from bayeslie.likelihood.parameters import Parameter
 from bayeslie.likelihood.priors import Prior
 from bayeslie.plots.ranking import weight_name
-from bayeslie.reports.sections import Weights, sites_of
+from bayeslie.reports.sections import sites_of
+from bayeslie.results.record import Sampler
 
 # By the form in which the text cites them; those that it does are listed.
 REFERENCES = {
@@ -44,6 +44,12 @@ REFERENCES = {
     "sites: approximate methods. Journal of Molecular Evolution 39:306-314.",
     "Yao et al. 2018": "Using stacking to average Bayesian predictive distributions. Bayesian Analysis "
     "13(3).",
+}
+_SAMPLERS: dict[Sampler | None, str] = {
+    "nuts": "nutpie's No-U-Turn Sampler (Hoffman and Gelman 2014)",
+    "shifts": "Hamiltonian Monte Carlo with reversible jumps",
+    "trees": "Hamiltonian Monte Carlo with moves of subtrees",
+    "pymc": "PyMC",
 }
 _MOST_NUMBERS = 12
 
@@ -123,30 +129,24 @@ def _models(result: Comparison) -> Iterator[str]:
     if any(model.has_gamma for model in members):
         yield "Under +G, rates across sites followed a discrete gamma distribution (Yang 1994)."
     origins = dict.fromkeys(str(each.problem.sites.origin) for each in result.outcomes.values())
-    topology = "sampled" if any("trees" in each for each in result.fits.values()) else "held fixed"
+    is_sampled = any(each.problem.sites.origin.is_sampled for each in result.outcomes.values())
+    topology = "sampled" if is_sampled else "held fixed"
     yield f"The topology was {topology} (tree: {'; '.join(origins)})."
     yield "Pairs of sequences were tested for symmetry (Bowker 1948; Stuart 1955; Ababneh et al. 2006)."
     if n_screened := (result.table["status"] == "screened").sum():
         yield f"Maximum likelihood ruled out {n_screened} candidates by AIC and BIC before sampling."
 
 
-def _sampler(posterior: xr.DataTree) -> str:
-    if "trees" in posterior or "jumps" in posterior.attrs:
-        moves = "moves of subtrees" if "trees" in posterior else "reversible jumps"
-        return f"Hamiltonian Monte Carlo with {moves}"
-    is_ours = "bayeslie_version" in posterior.attrs
-    return "nutpie's No-U-Turn Sampler (Hoffman and Gelman 2014)" if is_ours else "PyMC"
-
-
 def _inference(result: Comparison, weights: Weights) -> Iterator[str]:
     fits = list(result.fits.values())
     chains, draws = (_span([each["posterior"].sizes[dim] for each in fits]) for dim in ("chain", "draw"))
     yield _priors(result)
-    samplers = " or ".join(dict.fromkeys(map(_sampler, fits)))
+    used = dict.fromkeys(result.outcomes[label].recovered.record.sampler for label in result.fits)
+    samplers = " or ".join(_SAMPLERS[each] for each in used)
     seeds = ", ".join(dict.fromkeys(str(each.attrs.get("random_seed", "not recorded")) for each in fits))
     yield (
         f"Posteriors were sampled by {samplers}, in {chains} chains of {draws} draws after warm-up (seed "
-        f"{seeds}), and judged by rank-normalised R-hat and effective sample size (Vehtari et al. 2021)."
+        f"{seeds}), and diagnosed by rank-normalised R-hat and effective sample size (Vehtari et al. 2021)."
     )
     if not result.table["converged"].any():
         yield "None converged, so no model was ranked."
@@ -165,7 +165,7 @@ def _inference(result: Comparison, weights: Weights) -> Iterator[str]:
             "Posterior probabilities come from marginal likelihoods by bridge sampling (Meng and Wong 1996) "
             f"and {_model_prior(result)}."
         )
-        if any("trees" in each for each in fits):
+        if "trees" in used:
             yield "That of the commonest topology was multiplied by its prior over its posterior probability."
     kind = weight_name(result.weights(weights))
     yield (

@@ -7,7 +7,7 @@ import xarray as xr
 
 import bayeslie as bl
 from bayeslie.comparison.compare import compare
-from bayeslie.comparison.result import Comparison, check_weights
+from bayeslie.comparison.result import Comparison, Weights, check_weights
 from bayeslie.data import AlignmentSource
 from bayeslie.display import Html, join, tag
 from bayeslie.errors import InputError
@@ -33,7 +33,7 @@ img { max-width: 100% }
 """)
 
 
-def render(result: Comparison, title: str, weights: sections.Weights) -> str:
+def render(result: Comparison, title: str, weights: Weights) -> str:
     parts = {
         "Data": sections.data(result),
         "Comparison": sections.comparison(result, weights),
@@ -69,7 +69,7 @@ def report(
     path: PathLike,
     *,
     title: str = "Models of DNA substitution",
-    weights: sections.Weights = None,
+    weights: Weights = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Comparison:

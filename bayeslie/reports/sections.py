@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 import matplotlib
 import numpy as np
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from bayeslie.analysis.adequacy import predictive_checks
 from bayeslie.analysis.symmetry import symmetry_tests
-from bayeslie.comparison.result import Comparison
+from bayeslie.comparison.result import Comparison, Weights
 from bayeslie.data import BASES
 from bayeslie.display import Html, facts, frame, join, numbers, rounded, tag
 from bayeslie.errors import InputError
@@ -24,8 +24,6 @@ from bayeslie.plots.rates import plot_rate_matrix
 from bayeslie.plots.trees import plot_tree
 from bayeslie.results.convergence import LARGEST_RHAT, MOST_DIVERGENT, SMALLEST_ESS
 from bayeslie.results.export import columns
-
-type Weights = str | Mapping[str, float] | None
 
 _LEVEL = 0.05
 _RANKED = ["rank", "elpd", "elpd_diff", "dse", "p", "weight", "log_evidence", "probability", "aic", "bic"]
@@ -66,8 +64,8 @@ def sites_of(result: Comparison) -> Sites:
 def summary(result: Comparison) -> Iterator[Html]:
     yield from map(_warning, result.doubts)
     likeliest, ranked = result.weights(), result.table.dropna(subset="rank")
-    rivals = ranked.iloc[1:]
-    close = rivals.index[-rivals["elpd_diff"] < np.maximum(2 * rivals["dse"], _NEGLIGIBLE_ELPD)]
+    others = ranked.iloc[1:]
+    close = others.index[-others["elpd_diff"] < np.maximum(2 * others["dse"], _NEGLIGIBLE_ELPD)]
     margin = f"two standard errors or {_NEGLIGIBLE_ELPD} units of elpd"
     yield tag(
         "p",
@@ -189,7 +187,7 @@ def convergence(result: Comparison) -> Iterator[Html]:
     )
     shown = rounded(table[["status", "rhat", "ess", "pareto_k", "refitted", "evidence_se"]])
     runs = {
-        label: (each["posterior/tree_length"].size, each.attrs.get("divergences", "-"))
+        label: (result.outcomes[label].n_draws, each.attrs.get("divergences", "-"))
         for label, each in result.fits.items()
     }
     shown[["draws", "divergences"]] = [runs.get(label, ("-", "-")) for label in shown.index]

@@ -2,9 +2,8 @@
 
 import csv
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +12,15 @@ import xarray as xr
 from bayeslie.data import Tree, read_tree, trees_to_nexus
 from bayeslie.errors import InputError
 from bayeslie.results.fit import Fit
+from bayeslie.results.labels import BY_DRAW, arranged
+from bayeslie.results.recover import find_record, record_of
 from bayeslie.results.storage import PathLike, write_text
 from bayeslie.results.trees import edge_support, posterior_trees, split_support
 
 _ENDS = (0.025, 0.975)
 
 
-def columns(dataset: Any, leading: tuple[str, ...] = ()) -> pd.DataFrame:
+def columns(dataset: xr.Dataset, leading: tuple[str, ...] = ()) -> pd.DataFrame:
     """A column for each element of each variable, named as ArviZ names it."""
     named = {}
     for name, array in dataset.data_vars.items():
@@ -33,7 +34,7 @@ def columns(dataset: Any, leading: tuple[str, ...] = ()) -> pd.DataFrame:
     return pd.DataFrame(named)
 
 
-def table_of(result: Any) -> pd.DataFrame:
+def table_of(result: object) -> pd.DataFrame:
     """The rows that stand for a result: its own table, a fit's estimates, or a posterior's summary."""
     if isinstance(result, Fit):
         scores = {
@@ -49,39 +50,41 @@ def table_of(result: Any) -> pd.DataFrame:
         return (
             result[["site_rate", "site_rate_lower", "site_rate_upper", "invariable"]]
             .to_dataframe()
-            .join(result["state"].idxmax("base").T.to_pandas())
+            .join(result["state"].sortby("base").idxmax("base").transpose("site", "node").to_pandas())
         )
     if isinstance(result, xr.DataTree) and "summary" in result:
         return result["summary"].to_dataset().to_dataframe()
     if isinstance(result, xr.DataTree) and "trees" in result:
         return split_support(result)
-    if isinstance(result, xr.DataTree):
+    if isinstance(result, xr.DataTree) and "posterior" in result:
         from arviz_stats import summary
 
         with np.errstate(invalid="ignore", divide="ignore"):
-            return summary(result, ci_prob=0.95, round_to="none").rename_axis("parameter")
+            return summary(arranged(result.children["posterior"]), ci_prob=0.95, round_to="none").rename_axis(
+                "parameter"
+            )
     table = getattr(result, "table", result)
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"A {type(result).__name__} has no table.")
     return table
 
 
-def _flat(result: Any) -> pd.DataFrame:
+def _flat(result: object) -> pd.DataFrame:
     table = table_of(result)
     return table.reset_index(drop=table.index.names == [None])
 
 
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def to_csv(result: Any) -> str:
+def to_csv(result: object) -> str:
     table = _flat(result).astype(object).map(_as_text).rename(columns=_as_text)
     return table.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
 
-def to_json(result: Any) -> str:
+def to_json(result: object) -> str:
     """An object with the `table` as a list of rows, and what the result says of itself."""
     facts = dict(getattr(result, "attrs", {}))
     if isinstance(result, Fit):
@@ -98,11 +101,11 @@ def to_json(result: Any) -> str:
     return json.dumps(record, indent=1, ensure_ascii=False) + "\n"
 
 
-def to_trace(result: Any) -> str:
+def to_trace(result: object) -> str:
     """Tracer's format, with the chains end to end."""
     if not isinstance(result, xr.DataTree) or "posterior" not in result:
         raise InputError("Only a posterior has a trace.")
-    table = columns(result["posterior"], ("chain", "draw")).rename(
+    table = columns(arranged(result.children["posterior"]), BY_DRAW).rename(
         columns=lambda name: "_".join(name.split())
     )
     return table.rename_axis("state").to_csv(
@@ -110,75 +113,78 @@ def to_trace(result: Any) -> str:
     )
 
 
-def _has_edges(result: Any) -> bool:
-    return isinstance(result, xr.DataTree) and "posterior" in result and "edge" in result["posterior"].dims
+def edge_variables(result: object) -> xr.Dataset | None:
+    """The posterior of a result that has variables by edge, with its edges in the order of its record."""
+    record = find_record(result)
+    if record is None or not isinstance(result, xr.DataTree) or "posterior" not in result:
+        return None
+    posterior = result.children["posterior"]
+    if "edge" not in posterior.coords:
+        return None
+    return arranged(posterior, {"edge": record.tree.edge_labels} if record.parent else None)
 
 
-def tree_of(result: Any) -> Tree:
+def tree_of(result: object) -> Tree:
     if isinstance(result, Tree):
         return result
     if isinstance(tree := getattr(result, "tree", None), Tree):
         return tree
-    if "tree" not in getattr(result, "attrs", {}):
+    if "tree" not in (attrs := getattr(result, "attrs", {})):
         raise InputError(f"This {type(result).__name__} has no tree.")
-    tree = read_tree(result.attrs["tree"])
-    # Edge labels depend on the order of the taxa, which the tips' edges come in.
-    first = (
-        [str(name) for name in result["posterior"]["edge"].values if name in tree.taxa]
-        if _has_edges(result)
-        else []
-    )
+    tree = read_tree(attrs["tree"])
+    # Edge labels depend on the order of the taxa.
+    first = () if edge_variables(result) is None else record_of(result).taxa
     return tree.for_taxa(dict.fromkeys([*first, *tree.taxa]))
 
 
-def by_edge(tree: Tree, by_label: Mapping[str, Any]) -> list[Any]:
+def by_edge[Value](tree: Tree, by_label: Mapping[str, Value]) -> list[Value | None]:
     """Values by a result's edge labels, in the order of its tree as shown."""
-    values = [None] * tree.n_edges
+    values: list[Value | None] = [None] * tree.n_edges
     own = {label: edge for edge, label in enumerate(tree.edge_labels)}
     for label, value in by_label.items():
         edge = own[label] if label in own else tree.edge_of(str(label))
         # A taxon with no data hangs at no distance from another, whose own edge is then the one above.
-        may_have_twin = edge < len(tree.taxa) and len(by_label) < tree.n_edges
-        while may_have_twin and tree.lengths[edge] == 0 and tree.parent[edge] < tree.n_edges:
+        may_be_reattached = edge < len(tree.taxa) and len(by_label) < tree.n_edges
+        while may_be_reattached and tree.lengths[edge] == 0 and tree.parent[edge] < tree.n_edges:
             edge = int(tree.parent[edge])
         values[edge] = value
     return values
 
 
-def own_support(result: Any, tree: Tree) -> Any:
+def own_support(result: object, tree: Tree) -> np.ndarray | None:
     if isinstance(result, xr.DataTree) and "trees" in result:
         return edge_support(result, tree)
     return getattr(result, "support_by_edge", None)
 
 
-def to_newick(result: Any) -> str:
+def to_newick(result: object) -> str:
     tree = tree_of(result)
     return tree.to_newick(own_support(result, tree)) + "\n"
 
 
-def to_nexus(result: Any) -> str:
+def to_nexus(result: object) -> str:
     """Edges carry what is known of them: support, a length's 95% interval, the chance of a shift."""
-    tree, annotations = tree_of(result), {}
+    tree = tree_of(result)
+    annotations: dict[str, Sequence[object]] = {}
     if (support := own_support(result, tree)) is not None:
-        annotations["support"] = support
-    if _has_edges(result):
-        posterior = result["posterior"]
+        annotations["support"] = list(support)
+    if (posterior := edge_variables(result)) is not None:
         ends = np.quantile(posterior["branch_length"].values, _ENDS, axis=(0, 1)).T.tolist()
         annotations["length_95%_interval"] = by_edge(
             tree, dict(zip(posterior["edge"].values, ends, strict=True))
         )
-        if "shift" in posterior:
-            annotations["shift"] = by_edge(
-                tree, posterior["shift"].mean(("chain", "draw")).to_series().to_dict()
-            )
+        if record_of(result).sampler == "shifts":
+            annotations["shift"] = by_edge(tree, posterior["shift"].mean(BY_DRAW).to_series().to_dict())
     return tree.to_nexus(annotations)
 
 
-def to_trees(result: Any) -> str:
+def to_trees(result: object) -> str:
+    if not isinstance(result, xr.DataTree):
+        raise InputError("This needs the result of bayeslie.sample_trees.")
     return trees_to_nexus(posterior_trees(result))
 
 
-FORMATS: dict[str, Callable[[Any], str]] = {
+FORMATS: dict[str, Callable[[object], str]] = {
     ".csv": to_csv,
     ".json": to_json,
     ".log": to_trace,
@@ -188,7 +194,7 @@ FORMATS: dict[str, Callable[[Any], str]] = {
 }
 
 
-def export(result: Any, path: PathLike, *, overwrite: bool = False) -> None:
+def export(result: object, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a result in the format that the suffix names.
 
     .csv and .json hold its table, .log a posterior's draws for Tracer, .nwk its tree, .nex its tree

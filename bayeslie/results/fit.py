@@ -105,12 +105,13 @@ class Fit:
     def __repr__(self) -> str:
         n_empty = len(self.problem.sites.alignment.empty_sites)
         note = f"{n_empty} sites have no data\n" if n_empty else ""
+        named = self.problem.describe(self.values)
         estimates = (
             f"{name}: {np.array2string(array, precision=4, suppress_small=True, prefix=f'{name}: ')}\n"
-            for name, (dims, array) in self.problem.describe(self.values).items()
+            for name, (dims, array) in named.items()
             if not {"edge", "node"} & {*dims}
         )
-        if getattr(self.problem, "dim", "") == "group":
+        if any("group" in dims for dims, _ in named.values()):
             note += "".join(f"{name}: {' '.join(edges)}\n" for name, edges in self.groups.items())
         return (
             f"{self.model} by maximum likelihood{'' if self.converged else ' (NOT CONVERGED)'}\n"

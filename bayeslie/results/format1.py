@@ -5,6 +5,7 @@ import re
 from dataclasses import asdict, replace
 from typing import cast
 
+import numpy as np
 import xarray as xr
 
 from bayeslie.catalogue.records import to_record
@@ -13,7 +14,7 @@ from bayeslie.errors import InputError
 from bayeslie.likelihood.origin import QUICK_SEARCH, ROOTINGS, Source, TreeOrigin
 from bayeslie.likelihood.priors import Prior
 from bayeslie.likelihood.problem import Problem
-from bayeslie.results.record import Record, Sampler
+from bayeslie.results.record import Record, Sampler, store_record
 
 _ORIGIN = re.compile(
     r"(?P<source>.+?)(?: on (?P<sites>\d+) of the sites)?, "
@@ -123,11 +124,22 @@ def old_record(group: xr.DataTree) -> Record | None:
     return _record(group, holder.children["observed_data"], text)
 
 
+def _number(group: xr.DataTree) -> None:
+    """Format 1 left some dimensions without labels. Sites count from one."""
+    for dim, size in dict(group.sizes).items():
+        if dim not in group.coords:
+            group.coords[dim] = np.arange(size) + (dim == "site")
+
+
 def upgrade(groups: xr.DataTree) -> xr.DataTree:
-    """A copy of a fit, a posterior, a comparison or a rooting, in which every record has today's form."""
+    """A copy of a fit, a posterior, a comparison or a rooting, with today's records and labels."""
     groups = groups.copy()
-    for group in [groups, *groups.children.values()]:
-        if record := old_record(group):
-            constant = group["constant_data"].to_dataset() if "constant_data" in group else xr.Dataset()
-            group["constant_data"] = xr.DataTree(constant.assign_coords(specification=[record.to_json()]))
+    records = [(group, old_record(group)) for group in (groups, *groups.children.values())]
+    for group, record in records:
+        if record is not None:
+            store_record(group, record)
+    if any(record for _, record in records):
+        for group in groups.leaves:
+            if group.name in ("estimates", "search", "trees", "scores", "blocks"):
+                _number(group)
     return groups

@@ -8,7 +8,7 @@ import xarray as xr
 from bayeslie.likelihood.problem import Named, Problem
 from bayeslie.results.convergence import Convergence
 from bayeslie.results.labels import BY_DRAW, labels_of
-from bayeslie.results.record import Record
+from bayeslie.results.record import Record, store_record
 
 
 def labelled(problem: Problem, named: Named, leading: tuple[str, ...] = ()) -> xr.Dataset:
@@ -42,8 +42,7 @@ def data_groups(problem: Problem, record: Record) -> dict[str, xr.Dataset]:
 
 def set_record(result: xr.DataTree, record: Record) -> None:
     """Give a result this record, and the attributes that are rendered from it."""
-    constant = result["constant_data"].to_dataset() if "constant_data" in result else xr.Dataset()
-    result["constant_data"] = xr.DataTree(constant.assign_coords(specification=[record.to_json()]))
+    store_record(result, record)
     result.attrs |= record.attrs
     for group in result.children.values():
         if "tree_origin" in group.attrs:

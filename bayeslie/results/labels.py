@@ -31,7 +31,7 @@ def _positions(dataset: xr.Dataset, dim: str, labels: Sequence[Hashable]) -> np.
         if not isinstance(labels, range) or dataset.sizes[dim] != len(labels):
             raise InputError(f"This result has lost the labels of its dimension {dim!r}.")
         return slice(None)
-    own, wanted = dataset.indexes[dim], pd.Index(labels)
+    own, wanted = dataset.indexes[dim], pd.Index(labels if isinstance(labels, range) else list(labels))
     if own.equals(wanted):
         return slice(None)
     if len(missing := wanted.difference(own, sort=False)):

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayeslie.catalogue.model import Composite, Model
@@ -109,6 +110,11 @@ class Record:
             name: Prior(**each) if isinstance(each, dict) else each for name, each in plain["priors"].items()
         }
         return cls(**plain)
+
+
+def store_record(result: xr.DataTree, record: Record) -> None:
+    constant = result["constant_data"].to_dataset() if "constant_data" in result else xr.Dataset()
+    result["constant_data"] = xr.DataTree(constant.assign_coords(specification=[record.to_json()]))
 
 
 def specify(problem: Problem) -> str:

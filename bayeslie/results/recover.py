@@ -119,7 +119,9 @@ class Posterior:
     @property
     def mean_tree(self) -> Tree:
         """The fixed tree, with its mean lengths."""
-        return self.problem.sites.shown(self.variables["branch_length"].mean(BY_DRAW).values)
+        # The rounding of a mean depends on the order in memory.
+        lengths = np.ascontiguousarray(self.variables["branch_length"].values)
+        return self.problem.sites.shown(lengths.mean(axis=(0, 1)))
 
 
 def recover(result: xr.DataTree) -> Posterior:

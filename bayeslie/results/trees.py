@@ -17,7 +17,6 @@ from bayeslie.errors import InputError, check_share
 from bayeslie.results.labels import BY_DRAW, arranged, array_of
 from bayeslie.results.recover import find_record
 
-ARBITRARY_ROOT = "with edges pointing away from"
 _COMMON = 0.01
 
 
@@ -108,15 +107,15 @@ class TreeSample:
             if key.bit_count() < 2 or (key.bit_count() == n_taxa - 1 and not (rooted and self.rooted)):
                 continue
             present = np.isin(self.topology, own).reshape(self.shape).astype(float)
-            share = present.mean()
+            proportion = present.mean()
             # A split seen a few times has no autocorrelation to estimate, so its draws count as independent.
-            is_common = _COMMON < share < 1 - _COMMON and self.shape[1] > 3
+            is_common = _COMMON < proportion < 1 - _COMMON and self.shape[1] > 3
             ess = float(array_stats.ess(present, method="mean")) if is_common else present.size
-            spread = present.mean(axis=1).std(ddof=1) if self.shape[0] > 1 else np.nan
+            sd = present.mean(axis=1).std(ddof=1) if self.shape[0] > 1 else np.nan
             rows[key] = (
-                share,
+                proportion,
                 np.sqrt(present.var() / ess),
-                spread,
+                sd,
             )
         table = pd.DataFrame(
             list(rows.values()), self.labels(rows), ["support", "mcse", "sd_between_runs"], float
@@ -159,13 +158,13 @@ def edge_support(result: xr.DataTree, tree: TreeSource, *, rooted: bool = False)
     tree = read_tree(tree)
     locate(tree_sample.taxa, tree.taxa, "tree")
     keys = [sum(1 << place[name] for name in clade if name in place) for clade in tree.clades]
-    shares = np.array([support.get(key if rooted else tree_sample.split(key), 0.0) for key in keys])
+    proportions = np.array([support.get(key if rooted else tree_sample.split(key), 0.0) for key in keys])
     if tree_sample.sees_root and tree.rooted:
         of_clades, edges = tree_sample.support(rooted=True), list(tree.children[-1])
-        shares[edges] = [of_clades.get(keys[edge], 0.0) for edge in edges]
+        proportions[edges] = [of_clades.get(keys[edge], 0.0) for edge in edges]
     # An edge that only holds a taxon with no data beside another says nothing.
-    shares[[edge for edge in range(len(tree.taxa), tree.n_edges) if keys[edge].bit_count() < 2]] = np.nan
-    return shares
+    proportions[[edge for edge in range(len(tree.taxa), tree.n_edges) if keys[edge].bit_count() < 2]] = np.nan
+    return proportions
 
 
 def consensus_tree(result: xr.DataTree, *, threshold: float = 0.5, rooted: bool = False) -> Tree:
@@ -174,11 +173,12 @@ def consensus_tree(result: xr.DataTree, *, threshold: float = 0.5, rooted: bool 
     If the trees have roots, it is rooted on its likeliest edge. With `rooted` it is the consensus of
     clades, which doubt about the root leaves less resolved.
     """
-    tree_sample, kept = TreeSample(result, rooted=rooted), []  # type: ignore[var-annotated]
+    tree_sample = TreeSample(result, rooted=rooted)
+    kept: list[int] = []
     if threshold != 0:
         check_share("threshold", threshold)
-    for key, share in sorted(tree_sample.support(rooted=rooted).items(), key=lambda each: -each[1]):
-        if share > threshold and all(key & other in (0, key, other) for other in kept):
+    for key, proportion in sorted(tree_sample.support(rooted=rooted).items(), key=lambda each: -each[1]):
+        if proportion > threshold and all(key & other in (0, key, other) for other in kept):
             kept.append(key)
     tree = tree_sample.with_edges(kept, rooted=rooted)
     roots = (
@@ -209,7 +209,9 @@ def credible_trees(result: xr.DataTree, *, prob: float = 0.95) -> pd.DataFrame:
     """The fewest topologies that hold this much probability, each as a `tree` with its mean lengths."""
     tree_sample = TreeSample(result)
     order = np.argsort(-tree_sample.counts, kind="stable")
-    shares = tree_sample.counts[order] / len(tree_sample.topology)
-    size = len(order) if prob == 1 else 1 + int(np.sum(shares.cumsum() < check_share("prob", prob)))
+    proportions = tree_sample.counts[order] / len(tree_sample.topology)
+    size = len(order) if prob == 1 else 1 + int(np.sum(proportions.cumsum() < check_share("prob", prob)))
     trees = [tree_sample.tree(each, tree_sample.mean_lengths[each]) for each in order[:size]]
-    return pd.DataFrame({"probability": shares[:size], "cumulative": shares.cumsum()[:size], "tree": trees})
+    return pd.DataFrame(
+        {"probability": proportions[:size], "cumulative": proportions.cumsum()[:size], "tree": trees}
+    )

@@ -24,7 +24,7 @@ def forests(apes):
 
 
 @pytest.mark.parametrize("sampler", [bl.sample, bl.sample_trees, bl.sample_shifts])
-def test_a_slice_is_judged_by_its_own_draws(apes, sampler):
+def test_a_slice_is_diagnosed_by_its_own_draws(apes, sampler):
     whole = sampler(apes, "HKY", random_seed=1)
     with pytest.warns(bl.ConvergenceWarning, match="cut is not ranked"):
         table = bl.compare({"cut": whole.isel(draw=slice(30)), "whole": whole}).table

@@ -10,6 +10,7 @@ from bayeslie.inference.runtime.settings import Settings
 from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import LIMITS
 from bayeslie.results.convergence import Convergence
+from bayeslie.results.record import Sampler
 
 _GROWTH = 1.5
 _MOST_GROWTH = 8
@@ -30,10 +31,10 @@ def grown(draws: int, settings: Settings, n_values: int) -> int | None:
 
 
 def diagnose_posterior(
-    problem: Problem, posterior: xr.Dataset, diverging: np.ndarray | None = None
+    problem: Problem, posterior: xr.Dataset, sampler: Sampler | None, diverging: np.ndarray | None = None
 ) -> Convergence:
     """The verdict on the free parameters and the lengths, as far as they keep their meaning between draws."""
-    jumps = "shift" in posterior
+    jumps = sampler == "shifts"
     names = [each.name for each in problem.free if not (jumps and each.dims[:1] == ("edge",))]
     watched = posterior[list({*names, "tree_length", "branch_length"} & set(posterior))]
     if jumps:
@@ -50,7 +51,7 @@ def diagnose(posterior: xr.Dataset, diverging: np.ndarray) -> Convergence:
         [array.values.reshape(*diverging.shape, -1) for array in posterior.values() if array.size], axis=-1
     )
     draws = np.moveaxis(draws, -1, 0)
-    # A constant has no R-hat. A single chain is judged by its halves.
+    # A constant has no R-hat. A single chain is diagnosed by its halves.
     draws = draws[np.ptp(draws, axis=(1, 2)) > 1e-12 * np.abs(draws).max(axis=(1, 2))]
     if len(diverging) == 1 and len(draws):
         draws = draws[..., : draws.shape[-1] // 2 * 2].reshape(len(draws), 2, -1)

@@ -12,7 +12,7 @@ from bayeslie.results.record import Record
 def nuts_result(problem: Problem, trace: Trace, seed: int, prior_only: bool) -> Diagnosed:
     posterior = labelled(problem, problem.describe(trace["values"]), BY_DRAW)
     statistics = labelled(problem, {name: ((), trace[name]) for name in STATISTICS}, BY_DRAW)
-    convergence = diagnose_posterior(problem, posterior, trace["diverging"])
+    convergence = diagnose_posterior(problem, posterior, "nuts", trace["diverging"])
     record = Record.of(problem, "nuts", prior_only=prior_only)
     result = assemble(problem, posterior, statistics, convergence, record)
     result.attrs |= {"random_seed": seed}

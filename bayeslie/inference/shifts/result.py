@@ -13,7 +13,7 @@ def shifts_result(
 ) -> Diagnosed:
     shifts: Named = {"shift": (("edge",), trace["shift"]), "n_shifts": ((), trace["shift"].sum(axis=-1))}
     posterior = labelled(problem, shifts | problem.describe(trace["values"]), BY_DRAW)
-    convergence = diagnose_posterior(problem, posterior)
+    convergence = diagnose_posterior(problem, posterior, "shifts")
     statistics = labelled(problem, {"lp": ((), trace["lp"])}, BY_DRAW)
     record = Record.of(problem, "shifts", prior_only=prior_only, p_no_shift=p_no_shift)
     result = assemble(problem, posterior, statistics, convergence, record)

@@ -1,6 +1,5 @@
 """The joint posterior of the tree and the model's parameters."""
 
-import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -29,7 +28,6 @@ from bayeslie.likelihood.priors import terms_of
 from bayeslie.likelihood.problem import Problem
 from bayeslie.progress import progress
 from bayeslie.results.storage import PathLike
-from bayeslie.results.trees import ARBITRARY_ROOT
 from bayeslie.seeds import Seed
 
 _FIRST_DRAWS = 600
@@ -57,21 +55,16 @@ def build_over_trees(inputs: Inputs, model: Any, priors: Priors | None) -> Probl
     rooted = model.sees_root or (isinstance(model, Model) and model.substitution.joint == "general")
     if inputs.alignment.n_taxa < 3:
         raise InputError("Two taxa have one tree; use sample.")
-    root = (
-        "unrooted" if not rooted else "with its root" if inputs.outgroup is None else "rooted on the outgroup"
-    )
-    if not rooted and len(inputs.outgroup or ()) > 1:
-        root += ", with the outgroup on one side"
-    if rooted and not model.sees_root and inputs.outgroup is None:
+    arbitrary = rooted and not model.sees_root and inputs.outgroup is None
+    if arbitrary:
         inputs.outgroup = [_nearest_to_root(inputs.sites(rooted=True).tree)]
         inputs.adopt(inputs.tree, inputs.source)
-        root = f"{ARBITRARY_ROOT} {inputs.outgroup[0]}"
     sites = inputs.sites(rooted=rooted)
     tree = resolve(sites.tree)
     parent, order = assemble(clades_of(tree.parent.tolist(), len(tree.taxa), rooted), len(tree.taxa))
     sites = sites.on(
         Tree(tree.taxa, parent, tree.lengths[order], rooted=rooted),
-        inputs.sampled_origin(rooted=rooted, arbitrary=ARBITRARY_ROOT in root),
+        inputs.sampled_origin(rooted=rooted, arbitrary=arbitrary),
     )
     # No two edges stay beside the root, so none are treated as a pair.
     vars(sites)["root_edges"] = sites.root_edges[:0]
@@ -126,10 +119,9 @@ class _Run(StepwiseChain):
 
 
 class TreeSampler(Sampler):
-    def __init__(
-        self, problem: Problem, settings: Settings, seed: int, outgroup: int, prior_only: bool
-    ) -> None:
-        self.problem, self.settings, self._options = problem, settings, (seed, outgroup, prior_only)
+    def __init__(self, problem: Problem, settings: Settings, seed: int, prior_only: bool) -> None:
+        self.problem, self.settings, self._options = problem, settings, (seed, prior_only)
+        outgroup = sum(1 << problem.sites.tree.taxa.index(name) for name in problem.sites.origin.outgroup)
         self.chains = [
             _Run(TreeChain(problem, outgroup, prior_only, (seed, number)), settings.tune, (seed, number))
             for number in range(settings.chains)
@@ -140,10 +132,9 @@ class TreeSampler(Sampler):
         return trees_result(self.problem, trace, *self._options)
 
 
-def sample_again(problem: Problem, result: xr.DataTree, seed: int) -> xr.DataTree:
-    """Another problem's posterior, over the trees that were open to a result."""
-    outgroup = sum(1 << problem.sites.tree.taxa.index(name) for name in json.loads(result.attrs["outgroup"]))
-    return complete(TreeSampler(problem, Settings(first_draws=_FIRST_DRAWS), seed, outgroup, False))
+def sample_again(problem: Problem, seed: int) -> xr.DataTree:
+    """The posterior over trees of a result's problem, or of a view of it."""
+    return complete(TreeSampler(problem, Settings(first_draws=_FIRST_DRAWS), seed, False))
 
 
 def sample_trees(
@@ -185,6 +176,6 @@ def sample_trees(
         clade = outgroup_clade(inputs)
         options = {"sampler": "trees", "outgroup": clade, "prior_only": bool(prior_only)}
         store = Checkpoint(checkpoint, problem, settings, random_seed, options)
-        result = drive(TreeSampler(problem, settings, store.seed, clade, prior_only), cores, bar, store)
+        result = drive(TreeSampler(problem, settings, store.seed, prior_only), cores, bar, store)
     announce(result, progressbar)
     return result
