@@ -4,7 +4,7 @@ The code for comparisons is imported only when needed, as it loads the samplers.
 """
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
@@ -13,6 +13,10 @@ from bayeslie.results.fit import Fit
 from bayeslie.results.fits import fit_groups, whole_fit
 from bayeslie.results.format1 import upgrade
 from bayeslie.results.storage import PathLike, read_groups, write_groups
+
+if TYPE_CHECKING:
+    from bayeslie.analysis.rooting import Rooting
+    from bayeslie.comparison.result import Comparison
 
 
 def _comparison_groups(result: object) -> tuple[xr.DataTree, str]:
@@ -45,7 +49,7 @@ def save(result: object, path: PathLike, *, overwrite: bool = False) -> None:
     write_groups(groups, kind, path, overwrite=overwrite)
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike) -> "Fit | xr.DataTree | xr.Dataset | Comparison | Rooting":
     """The result that `save` wrote."""
     kind, groups = read_groups(path)
     if kind == "dataset":

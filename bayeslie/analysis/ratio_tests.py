@@ -3,7 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,9 @@ from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.progress import progress
 from bayeslie.results.fit import Fit
 from bayeslie.seeds import Seed, choose_seed
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _ASSUMPTIONS = {("GTR", "RBH"): "homogeneity", ("RBH", "SBH"): "reversibility", ("SBH", "BH"): "stationarity"}
 
@@ -50,7 +53,7 @@ def likelihood_ratio_tests(
     replicates: int = 199,
     level: float = 0.05,
     cores: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -38,6 +38,9 @@ from bayeslie.results.labelled import observed_data
 from bayeslie.results.record import Record
 from bayeslie.results.storage import PathLike, read_groups, write_groups
 from bayeslie.seeds import Seed, choose_seed
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # AIC foretells LOO, and BIC the evidence. A model this far behind on both has about 1 / 1000 of the weight.
 _SCREEN_MARGIN = 14.0
@@ -125,7 +128,7 @@ def compare(
     target_accept: float | None = None,
     folder: PathLike | None = None,
     cores: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Comparison:

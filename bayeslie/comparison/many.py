@@ -3,28 +3,34 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
+from bayeslie.data import AlignmentSource, TreeSource
 from bayeslie.errors import InputError, InterruptedWarning
 from bayeslie.inference.runtime.workers import Workers
 from bayeslie.progress import progress
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def _call(function: Callable[..., Any], alignment: Any, options: dict[str, Any]) -> tuple[Any, list[Any]]:
+
+def _call[Result](
+    function: Callable[..., Result], alignment: AlignmentSource, options: dict[str, object]
+) -> tuple[Result, list[tuple[str, type[Warning]]]]:
     with warnings.catch_warnings(record=True, action="always") as caught:
         return function(alignment, **options), [(str(each.message), each.category) for each in caught]
 
 
-def for_each(
-    function: Callable[..., Any],
-    alignments: Mapping[str, Any],
+def for_each[Result](
+    function: Callable[..., Result],
+    alignments: Mapping[str, AlignmentSource],
     *,
-    trees: Mapping[str, Any] | None = None,
+    trees: Mapping[str, TreeSource] | None = None,
     cores: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     progressbar: bool = True,
-    **options: Any,
-) -> dict[str, Any]:
+    **options: object,
+) -> dict[str, Result | Exception]:
     """Call `select`, `compare` or the like with the same `options` on each alignment, on cores or on Dask.
 
     `alignments` and `trees` are dicts by gene. A gene that fails has its exception in place of a result.

@@ -156,7 +156,7 @@ class Comparison:
             if row["status"] not in ("ok", "screened"):
                 doubts.append(f"{label} is not ranked: {row['status']}.")
             elif (ml_status := ml_row(outcome.fit)["status"]) != "ok":
-                doubts.append(f"{label} has no AIC or BIC; maximum likelihood: {ml_status.rstrip('.')}.")
+                doubts.append(f"{label} has no AIC or BIC; maximum likelihood: {str(ml_status).rstrip('.')}.")
             if row["converged"] and row["pareto_k"] > good_k(outcome.n_draws):
                 doubts.append(
                     f"The elpd of {label} is in doubt: its Pareto k is high, and no refit has helped."

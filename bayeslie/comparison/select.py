@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,13 +22,18 @@ from bayeslie.likelihood.inputs import Outgroup
 from bayeslie.results.fit import Fit, criteria
 from bayeslie.results.storage import PathLike
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 CRITERIA = ("aic", "aicc", "bic")
 _WOODHAMS_RATES = ("", "+I", "+G8", "+I+G8")
 
+type Row = dict[str, float | bool | str]
 
-def ml_row(best: Fit | Exception, *, rooted: bool = False) -> dict[str, Any]:
+
+def ml_row(best: Fit | Exception, *, rooted: bool = False) -> Row:
     """A fit that has not converged has no criteria. With `rooted`, every model is charged for a root."""
-    row: dict[str, Any] = dict.fromkeys(("log_likelihood", "n_parameters", *CRITERIA), np.nan)
+    row: Row = dict.fromkeys(("log_likelihood", "n_parameters", *CRITERIA), np.nan)
     if isinstance(best, Exception):
         return row | {"converged": False, "status": f"failed: {best}"}
     n_parameters = best.n_parameters + (rooted and not best.problem.sites.tree.rooted)
@@ -57,7 +62,7 @@ def select(
     protocol: str | None = None,
     folder: PathLike | None = None,
     cores: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
     """Fit every model by maximum likelihood. The table has a row for each, best first by `criterion`.

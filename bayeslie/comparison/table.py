@@ -1,14 +1,13 @@
 """The table of a comparison."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeslie.comparison.criteria import Units, total_and_error
 from bayeslie.comparison.outcome import Outcome
-from bayeslie.comparison.select import ml_row
+from bayeslie.comparison.select import Row, ml_row
 from bayeslie.comparison.weights import from_logs, pseudo_bma, stacking
 
 COLUMNS = [
@@ -59,7 +58,7 @@ def tabulate(outcomes: Mapping[str, Outcome], log_prior: pd.Series) -> pd.DataFr
     return table.astype(dict.fromkeys(("rank", "refitted", "n_parameters"), "Int64"))
 
 
-def _row(outcome: Outcome) -> dict[str, Any]:
+def _row(outcome: Outcome) -> Row:
     row, posterior = ml_row(outcome.fit) | {"converged": False}, outcome.posterior
     if posterior is None:
         return row | {"status": "screened" if row["status"] == "ok" else row["status"]}

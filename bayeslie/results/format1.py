@@ -1,12 +1,13 @@
 """The record of a result of format 1, which kept part of it in prose. Nothing else may parse that prose."""
 
+from __future__ import annotations
+
 import json
 import re
 from dataclasses import asdict, replace
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
-import xarray as xr
 
 from bayeslie.catalogue.records import to_record
 from bayeslie.data import Tree
@@ -15,6 +16,9 @@ from bayeslie.likelihood.origin import QUICK_SEARCH, ROOTINGS, Source, TreeOrigi
 from bayeslie.likelihood.priors import Prior
 from bayeslie.likelihood.problem import Problem
 from bayeslie.results.record import Record, Sampler, store_record
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _ORIGIN = re.compile(
     r"(?P<source>.+?)(?: on (?P<sites>\d+) of the sites)?, "

@@ -4,10 +4,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayeslie.catalogue.model import Composite, Model
@@ -16,6 +15,9 @@ from bayeslie.data import Tree
 from bayeslie.likelihood.origin import TreeOrigin
 from bayeslie.likelihood.priors import Prior
 from bayeslie.likelihood.problem import Problem
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 type Kind = Literal["fit", "posterior", "average"]
 type Sampler = Literal["nuts", "shifts", "trees", "pymc"]
@@ -112,7 +114,9 @@ class Record:
         return cls(**plain)
 
 
-def store_record(result: xr.DataTree, record: Record) -> None:
+def store_record(result: "xr.DataTree", record: Record) -> None:
+    import xarray as xr  # slow to load, and `select` needs records but no groups
+
     constant = result["constant_data"].to_dataset() if "constant_data" in result else xr.Dataset()
     result["constant_data"] = xr.DataTree(constant.assign_coords(specification=[record.to_json()]))
 
