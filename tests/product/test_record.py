@@ -56,6 +56,31 @@ def test_a_posterior_of_format_1_whose_edges_were_reordered_before_any_upgrade_i
             bl.loo(turned)
 
 
+@pytest.mark.parametrize(
+    ("name", "sampler", "rooting", "waic"),
+    [
+        ("trees_joint", "trees", "arbitrary", -163.45336889),
+        ("trees_outgroup", "trees", "unrooted", -175.76721699),
+        ("pymc_parts", "pymc", "unrooted", -921.16368707),
+    ],
+)
+def test_rarer_posteriors_of_format_1_give_what_version_0_1_gave(name, sampler, rooting, waic):
+    result = bl.load(STORED.with_name("format1_others") / f"{name}.nc")
+    record = record_of(result)
+    assert (record.sampler, record.origin.rooting) == (sampler, rooting)
+    assert str(record.origin) == result.attrs.get("tree_origin", "maximum likelihood under GTR+G4, unrooted")
+    assert bl.waic(result).elpd == pytest.approx(waic, abs=1e-6)
+
+
+@pytest.mark.parametrize(("name", "annotation"), [("average", "length_95%"), ("average_trees", "support")])
+def test_an_average_of_format_1_is_known_as_one(name, annotation, tmp_path):
+    result = bl.load(STORED.with_name("format1_others") / f"{name}.nc")
+    bl.export(result, tmp_path / "tree.nex")
+    assert annotation in (tmp_path / "tree.nex").read_text()
+    with pytest.raises(bl.InputError, match="not its average"):
+        bl.ancestral(result)
+
+
 def test_nothing_is_read_from_attributes():
     shifts, trees = (bl.load(STORED / f"posterior_{name}.nc") for name in ("shifts", "trees"))
     expected = bl.evidence(trees), bl.split_support(trees)
