@@ -1,7 +1,6 @@
 """Several models of one alignment, sampled and ranked."""
 
 import contextlib
-import hashlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -36,7 +35,7 @@ from bayeslie.progress import progress
 from bayeslie.results.fit import Fit, criteria
 from bayeslie.results.labelled import observed_data
 from bayeslie.results.record import Record
-from bayeslie.results.storage import PathLike, read_groups, write_groups
+from bayeslie.results.storage import PathLike
 from bayeslie.seeds import Seed, choose_seed
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ def _sample_all(
     outcomes: dict[int, Outcome], settings: Settings, workers: Workers, folder: Folder, progressbar: bool
 ) -> dict[int, Outcome]:
     results: dict[int, xr.DataTree | Exception] = {
-        index: read_groups(path)[1] for index in outcomes if (path := folder.finished(index, "nc"))
+        index: stored for index in outcomes if (stored := folder.read_posterior(index)) is not None
     }
     waiting = [index for index in outcomes if index not in results]
     cores = workers.cores if len(waiting) < 3 and workers.client is None else 1
@@ -91,8 +90,8 @@ def _sample_all(
             for position, result in Workers(workers.cores, workers.client).attempt(sample_and_score, tasks):
                 index = waiting[position]
                 results[index] = result
-                if (path := folder.file(index, "nc")) and not isinstance(result, Exception):
-                    write_groups(result, "part of a comparison", path, overwrite=True)
+                if not isinstance(result, Exception):
+                    folder.write_posterior(index, result)
                 bar.update()
     except KeyboardInterrupt:
         if not results:
@@ -188,8 +187,7 @@ def compare(
         )
         check_size(max(problems, key=lambda problem: len(problem.start)), settings)
         blocks = block_numbers(blocks, problems[0].sites.alignment.n_sites)
-        digest = "" if blocks is None else hashlib.sha256(blocks.tobytes()).hexdigest()
-        store = Folder(folder, problems, repr(settings) + digest, random_seed)
+        store = Folder(folder, problems, settings, blocks, random_seed)
         fits = fit_all(problems, workers, store, progressbar, n_trees=len(by_tree))
         outcomes = {at: Outcome(problem, fits[at], None, blocks) for at, problem in enumerate(problems)}
         chosen = list(outcomes)

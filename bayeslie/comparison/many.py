@@ -48,9 +48,10 @@ def for_each[Result](
     with progress(len(tasks), "alignments", "alignments", progressbar) as bar:
         try:
             for index, outcome in Workers(cores, client).attempt(_call, tasks):
-                failed = isinstance(outcome, Exception)
                 results[index], caught = (
-                    (outcome, [(f"failed: {outcome}", UserWarning)]) if failed else outcome
+                    (outcome, [(f"failed: {outcome}", UserWarning)])
+                    if isinstance(outcome, Exception)
+                    else outcome
                 )
                 for message, category in caught:
                     warnings.warn(f"{names[index]}: {message}", category, 2)

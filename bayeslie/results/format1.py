@@ -9,12 +9,9 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from bayeslie.catalogue.records import to_record
 from bayeslie.data import Tree
 from bayeslie.errors import InputError
 from bayeslie.likelihood.origin import QUICK_SEARCH, ROOTINGS, Source, TreeOrigin
-from bayeslie.likelihood.priors import Prior
-from bayeslie.likelihood.problem import Problem
 from bayeslie.results.record import Record, Sampler, store_record
 
 if TYPE_CHECKING:
@@ -25,20 +22,6 @@ _ORIGIN = re.compile(
     r"(?P<directed>unrooted, with edges pointing as if )?"
     f"(?P<rooting>{'|'.join(ROOTINGS.values())})"
 )
-
-
-def old_specification(problem: Problem) -> str:
-    """The text of which checkpoints and folders of format 1 keep a digest."""
-    record, origin = Record.of(problem), problem.sites.origin
-    plain = {
-        "model": to_record(problem.model),
-        "priors": record.priors,
-        "rooted": record.rooted,
-        "origin": str(origin),
-        "left_out": origin.left_out,
-        "tree_sampled": origin.is_sampled,
-    }
-    return json.dumps(plain, default=Prior.to_record)
 
 
 def _origin(prose: str, group: xr.DataTree) -> TreeOrigin:

@@ -93,11 +93,10 @@ def test_nothing_is_overwritten_unasked_or_left_half_written(comparison, tmp_pat
     with pytest.raises(bl.InputError, match="not a netCDF file"):
         bl.load(path)
 
-    def fill_the_disk(_, target, **__):
-        target.write_text("half")
+    def fill_the_disk(_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
     with pytest.raises(bl.InputError, match="No space"):
         bl.save(comparison, path, overwrite=True)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["mine"]

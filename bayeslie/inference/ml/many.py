@@ -1,10 +1,7 @@
 """Maximum likelihood for many models, each started from those nested in it."""
 
-import contextlib
-import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,23 +12,24 @@ from bayeslie.inference.runtime.workers import Workers
 from bayeslie.likelihood.problem import Problem
 from bayeslie.progress import progress
 from bayeslie.results.fit import Fit
-from bayeslie.results.storage import write_text
 
 _NESTED_STARTS = 2
 
 
-def _optimum(problem: Problem, nested: list[Fit]) -> dict[str, Any]:
-    """Plain numbers, so that a worker does not send back its copy of the data."""
+class _Optimum(NamedTuple):
+    """A fit without its problem, so that a worker does not send back its copy of the data."""
+
+    values: np.ndarray
+    log_likelihood: float
+    converged: bool
+    trace: tuple[float, ...]
+
+
+def _optimum(problem: Problem, nested: list[Fit]) -> _Optimum:
     best = fit(problem, nested)
     if not np.isfinite(best.log_likelihood):
         raise ValueError("the alignment is impossible under the fixed values")
-    numbers = {"log_likelihood": float(best.log_likelihood), "converged": bool(best.converged)}
-    return numbers | {"values": best.values.tolist(), "trace": best.trace}
-
-
-def _revive(problem: Problem, record: dict[str, Any]) -> Fit:
-    best = Fit(problem.without_prior, **record)
-    return replace(best, values=np.array(best.values), trace=tuple(best.trace))
+    return _Optimum(best.values, float(best.log_likelihood), bool(best.converged), tuple(best.trace))
 
 
 def fit_all(
@@ -46,16 +44,13 @@ def fit_all(
     below, depths = immediate(order).T, np.zeros(len(problems), int)
     for index in np.argsort(order.sum(axis=0)):
         depths[index] = depths[below[index]].max(initial=-1) + 1
-    results: dict[int, Any] = {}
-    for index, problem in enumerate(problems):
-        if path := folder.finished(index, "json"):
-            with contextlib.suppress(json.JSONDecodeError):
-                results[index] = _revive(problem, json.loads(path.read_text(encoding="utf-8")))
+    results: dict[int, Fit | Exception] = {
+        index: stored for index in range(len(problems)) if (stored := folder.read_fit(index))
+    }
 
     def nested(index: int) -> list[Fit]:
-        fits = [
-            results[each] for each in np.flatnonzero(below[index]).tolist() if isinstance(results[each], Fit)
-        ]
+        held = (results[each] for each in np.flatnonzero(below[index]).tolist())
+        fits = [each for each in held if isinstance(each, Fit)]
         return sorted(fits, key=lambda each: -each.log_likelihood)[:_NESTED_STARTS]
 
     with progress(len(problems), "maximum likelihood", "models", progressbar) as bar:
@@ -63,10 +58,12 @@ def fit_all(
         for depth in range(depths.max() + 1):
             wave = [int(index) for index in np.flatnonzero(depths == depth) if index not in results]
             tasks = [(problems[index], nested(index)) for index in wave]
-            for position, record in workers.attempt(_optimum, tasks, later=int(np.sum(depths > depth))):
+            for position, found in workers.attempt(_optimum, tasks, later=int(np.sum(depths > depth))):
                 index = wave[position]
-                results[index] = record if isinstance(record, Exception) else _revive(problems[index], record)
-                if (path := folder.file(index, "json")) and not isinstance(record, Exception):
-                    write_text(json.dumps(record), path, overwrite=True)
+                if isinstance(found, Exception):
+                    results[index] = found
+                else:
+                    results[index] = best = Fit(problems[index].without_prior, *found)
+                    folder.write_fit(index, best)
                 bar.update()
     return [results[index] for index in range(len(problems))]

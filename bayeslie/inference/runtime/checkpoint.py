@@ -6,11 +6,12 @@ from collections.abc import Mapping
 import xarray as xr
 
 from bayeslie.errors import InputError
-from bayeslie.inference.runtime.folder import check_same, fingerprints, warn_if_unwritten
+from bayeslie.inference.runtime import migration
+from bayeslie.inference.runtime.identity import check_same, fingerprints
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.states import ChainState, RunState, Trace
 from bayeslie.likelihood.problem import Problem
-from bayeslie.results.storage import PathLike, check_free, read_groups, write_groups
+from bayeslie.results.storage import PathLike, check_free, read_groups, warn_if_unwritten, write_groups
 from bayeslie.seeds import Seed, choose_seed
 
 _KIND = "checkpoint"
@@ -37,21 +38,23 @@ class Checkpoint:
         self._identity = fingerprints([problem]) | {**options, "settings": settings.identity(draws=False)}
         if not check_free(path, overwrite=True).exists():
             return
-        kind, self._stored = read_groups(path)
+        kind, groups = read_groups(path)
         if kind != _KIND:
             raise InputError(f"{path} is not a checkpoint, and would be overwritten. Name another file.")
-        stored = json.loads(self._stored.attrs["identity"])
-        check_same(path, stored, self._identity | {"seed": None if random_seed is None else self.seed})
+        stored, is_old = json.loads(groups.attrs["identity"]), migration.is_old_checkpoint(groups)
+        wanted = migration.checkpoint_identity(problem, settings, options) if is_old else self._identity
+        check_same(path, stored, wanted | ({} if random_seed is None else {"seed": self.seed}))
         self.seed = stored["seed"]
+        self._stored = migration.upgraded_checkpoint(groups, problem, settings.chains) if is_old else groups
 
     def read(self) -> RunState | None:
         stored, self._stored = self._stored, None
         if stored is None:
             return None
-        chains = [stored[f"chain{number}"] for number in range(len(stored.children))]
+        chains = [stored.children[f"chain{number}"].children for number in range(len(stored.children))]
         return RunState(
             int(stored.attrs["goal"]),
-            [ChainState(*(self._trace(chain[name]) for name in ChainState._fields)) for chain in chains],
+            [ChainState(*(self._trace(chain.get(name)) for name in ChainState._fields)) for chain in chains],
         )
 
     def write(self, state: RunState) -> None:
@@ -62,6 +65,7 @@ class Checkpoint:
                 f"chain{number}/{name}": self._dataset(trace)
                 for number, chain in enumerate(state.chains)
                 for name, trace in chain._asdict().items()
+                if trace
             }
         )
         groups.attrs = {"identity": json.dumps(self._identity | {"seed": self.seed}), "goal": state.goal}
@@ -76,7 +80,9 @@ class Checkpoint:
         named = self.problem.named(trace["values"]) | others
         return xr.Dataset({name: (("draw", *dims), array) for name, (dims, array) in named.items()})
 
-    def _trace(self, group: xr.DataTree | xr.DataArray) -> Trace:
+    def _trace(self, group: xr.DataTree | None) -> Trace:
+        if group is None:
+            return {}
         trace = {str(name): array.values for name, array in group.variables.items()}
         if "draw" not in group.sizes:
             return trace
