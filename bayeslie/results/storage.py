@@ -7,6 +7,7 @@ import io
 import json
 import os
 import shutil
+import sys
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -107,17 +108,24 @@ def _trailer(content: bytes | memoryview) -> bytes:
     return _TRAILER + _checksum(content).encode() + b"\n"
 
 
+def _serialised(groups: "xr.DataTree") -> bytes:
+    """In memory, as HDF5 crashes the process if a write to the disk fails."""
+    # Under a Dask client, xarray would ask the cluster to lock the buffer, which fails.
+    dask = sys.modules.get("dask")
+    with dask.config.set(scheduler="synchronous") if dask else contextlib.nullcontext():
+        # The memoryview that xarray would return crashes the garbage collector of early Python 3.12.
+        groups.to_netcdf(buffer := io.BytesIO(), engine="h5netcdf")
+    return buffer.getvalue()
+
+
 def write_groups(groups: "xr.DataTree", kind: str, path: PathLike, *, overwrite: bool) -> None:
-    """The file is made in memory, as HDF5 crashes the process if a write to the disk fails."""
     check_free(path, overwrite)
     stamped = groups.copy()
     stamps = {"bayeslie_checksum": _PROMISE, "bayeslie_format": FORMAT, "bayeslie_kind": kind}
     # As the first attributes, they lie near the start of the file.
     stamped.attrs = stamps | groups.attrs | stamps
     stamped.attrs.setdefault("bayeslie_version", importlib.metadata.version("bayeslie"))
-    # The memoryview that xarray would return crashes the garbage collector of early Python 3.12.
-    stamped.to_netcdf(buffer := io.BytesIO(), engine="h5netcdf")
-    content = buffer.getvalue()
+    content = _serialised(stamped)
     _write([content, _trailer(content)], path, overwrite)
 
 
