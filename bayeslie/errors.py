@@ -24,7 +24,7 @@ def check_count(name: str, value: object, *, least: int = 1, most: float = math.
     return int(value)
 
 
-def check_share(name: str, value: object) -> float:
+def check_proportion(name: str, value: object) -> float:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
     return float(value)

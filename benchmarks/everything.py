@@ -26,8 +26,9 @@ INPUTS = {
 SAVED = {
     "posterior": "bl.sample(fasta, 'GTR+G4', tree=newick, random_seed=1)",
     "joint": "bl.fit_ml(fasta, 'BH+I', tree=newick)",
+    "mixture": "bl.sample(fasta, 'MIX{HKY,HKY}+G4', tree=newick, draws=200, random_seed=1)",
     "result": "bl.compare(fasta, 'HKY+G4,RY8.8+G4', tree=newick, random_seed=1)",
-    "forest": "bl.sample_trees(fasta, 'RY3.3b', draws=600, random_seed=1)",
+    "trees": "bl.sample_trees(fasta, 'RY3.3b', draws=600, random_seed=1)",
 }
 RUN = "cores=1, random_seed=1"
 CALLS = [
@@ -44,6 +45,9 @@ CALLS = [
         "for_each(bl.fit_ml, {1: data, 2: data}, model='HKY', tree=tree, cores=1)",
     ),
     *(f"sample(data, {model!r}, tree=tree, {RUN})" for model in ("GTR+G4", "RY8.8+I+G4", "SBH+I")),
+    "fit_ml(data, 'MIX{HKY,HKY}+G4', tree=tree, cores=1)",
+    *(f"sample(data, {model!r}, tree=tree, {RUN})" for model in ("MIX{HKY,HKY}+G4", "BH+G4")),
+    *("component_probabilities(mixture)", "relabel(mixture)"),
     "build_model(data, 'GTR+G4', tree=tree)",
     f"compare(data, 'HKY+G4,RY8.8+G4', tree=tree, {RUN})",
     *(f"{name}(posterior)" for name in ("loo", "waic", "add_log_likelihood", "evidence")),
@@ -54,8 +58,8 @@ CALLS = [
     f"root_posterior(data, 'HKY+f0', tree=tree, {RUN})",
     *("search_tree(data, cores=1)", f"sample_trees(data, 'GTR+G4', draws=600, {RUN})"),
     "tree_tests(data, [tree, bl.neighbour_joining(data)])",
-    *(f"{name}(forest)" for name in ("posterior_trees", "split_support", "consensus_tree", "mcc_tree")),
-    *("credible_trees(forest)", "edge_support(forest, tree)", "root_support(forest)"),
+    *(f"{name}(trees)" for name in ("posterior_trees", "split_support", "consensus_tree", "mcc_tree")),
+    *("credible_trees(trees)", "edge_support(trees, tree)", "root_support(trees)"),
     *(
         "save(result, 'a.nc', overwrite=True)",
         "load('result.nc')",

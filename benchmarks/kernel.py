@@ -7,7 +7,6 @@ from common import Row, load, microseconds
 from peers.libpll import libpll_likelihood
 
 import bayeslie as bl
-from bayeslie.kernels.process import process
 from bayeslie.kernels.pruning import prune
 
 
@@ -23,7 +22,7 @@ def _rows(name):
     peer = libpll_likelihood(alignment, fit.tree, *(each.tolist() for each in estimates))
     assert math.isclose(peer(), fit.log_likelihood, rel_tol=1e-7)
     problem = fit.problem
-    arrays = process(fit.values, problem.form)[:3]
+    arrays = problem.arrays(fit.values)[0][1]
     ours = microseconds(lambda: prune(*arrays, problem.sites.plans[0], problem.counts))
     yield Row(f"{name}: the pruning kernel", ours, microseconds(lambda: peer(matrices=False)), "µs")
     ours = microseconds(lambda: problem.evaluate(fit.values, problem.counts))

@@ -6,7 +6,7 @@ import importlib
 NAMES = [
     *("kernel", "sampling", "lie_sampling", "headline", "joint", "sweep", "startup", "reading"),
     *("groupings", "simulations", "woodhams", "scale", "million", "heterogeneous", "shifts"),
-    *("tree_search", "tree_sampling", "sensitivity", "variants", "everything"),
+    *("tree_search", "tree_sampling", "sensitivity", "variants", "mixtures", "everything"),
 ]
 
 if __name__ == "__main__":

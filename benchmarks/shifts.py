@@ -12,7 +12,7 @@ from scipy.linalg import expm
 from synthetic import FREQUENCIES, hky, random_tree
 
 import bayeslie as bl
-from bayeslie.inference.shifts.search import regimes
+from bayeslie.inference.shifts.groups import regimes
 
 N_TAXA, N_SITES, N_REPLICATES = 25, 10_000, 100
 COMPOSITIONS = [FREQUENCIES, np.array([0.2, 0.3, 0.3, 0.2]), np.array([0.375, 0.125, 0.125, 0.375])]

@@ -13,10 +13,10 @@ PAGE = Path(__file__).with_name("api.md")
 WITH_MEMBERS = ("Alignment", "Tree", "Fit", "Comparison")
 SECTIONS = {
     "Data": ("data", "datasets"),
-    "Models": ("catalogue", "families"),
+    "Models": ("catalogue", "likelihood", "pymc"),
     "Fitting and sampling": ("inference",),
-    "Comparing and checking": ("comparison",),
-    "Results and pictures": ("output", "plots", "reports"),
+    "Comparing and checking": ("comparison", "analysis"),
+    "Results and pictures": ("results", "store", "plots", "reports"),
     "Errors": ("errors",),
 }
 

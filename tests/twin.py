@@ -80,7 +80,7 @@ def site_logs(
     return with_invariable(alignment.states, variable, p_invariant, unchanging)
 
 
-def slopes(function, point, step=1e-6):
+def finite_differences(function, point, step=1e-6):
     """Central differences; `step` may differ by coordinate."""
     point = np.asarray(point, dtype=float)
     steps = np.diag(np.broadcast_to(step, point.shape))
@@ -112,3 +112,68 @@ def evolve(generator, tree, rate_matrices, root, n_sites):
         cumulative = linalg.expm(rate_matrices[edge] * tree.lengths[edge]).cumsum(axis=1)[:, :3]
         bases[edge] = (generator.random((n_sites, 1)) > cumulative[bases[tree.parent[edge]]]).sum(axis=1)
     return bl.Alignment(tree.taxa, 1 << np.array([bases[tip] for tip in range(len(tree.taxa))]))
+
+
+def _part_logs(states, tree, model, lengths, get):
+    """`get` finds an estimate by its plain name and its component's ending."""
+    if not model.has_time:
+        variable = prune_logs(states, tree.parent, get("transition_matrix"), get("frequencies"))
+        own = get("invariant_frequencies", default=get("frequencies"))
+        return with_invariable(states, variable, get("p_invariant", default=0.0), own)
+    members, logs = model.members, []
+    weights = get("component_weights", default=np.full(len(members), 1 / len(members)))
+    speeds = get("component_relative_rates", default=np.ones(len(members)))
+    if (shape := get("component_shape")) is not None:
+        speeds = gamma_means(shape, len(members))
+    for at, member in enumerate(members):
+        ending = f"_c{at + 1}" * (len(members) > 1)
+        matrices, p_invariant = (
+            get("rate_matrix", ending),
+            get("p_invariant", ending, 0.0) * bool(member.invariant),
+        )
+        if get("tilt") is None and not member.substitution.joint and not member.free_root:
+            root = equilibrium(matrices.reshape(-1, 4, 4)[0])
+        else:
+            root = get("root_frequencies", ending)
+        if matrices.ndim == 3 and len(matrices) != tree.n_edges:
+            matrices = matrices[[list(get("group")).index(name) for name in model.assignment]]
+        rates, shares = np.ones(1), np.ones(1)
+        if member.free_rates:
+            shares, rates = get("class_weights", ending), get("class_steps", ending).cumsum()
+        elif member.n_classes > 1:
+            rates = gamma_means(get("gamma_shape", ending), member.n_classes)
+            shares = np.full(len(rates), 1 / len(rates))
+        rates = rates / (rates @ shares) * speeds[at] / (speeds @ weights) / (1 - p_invariant)
+        by_class = [
+            prune_logs(states, tree.parent, linalg.expm(matrices * (rate * lengths)[:, None, None]), root)
+            for rate in rates
+        ]
+        own = get("invariant_frequencies", ending) if member.invariant == "free" else root
+        logs.append(
+            with_invariable(states, special.logsumexp(by_class, 0, shares[:, None]), p_invariant, own)
+        )
+    return special.logsumexp(logs, 0, weights[:, None])
+
+
+def composed_logs(alignment, tree, model, estimates):
+    """Each site's log-likelihood under any model, from the Dataset of one fit or draw."""
+    parts = model.by_part if isinstance(model, bl.Partitioned) else {"": model}
+    logs = np.empty(alignment.n_sites)
+    for name, own in parts.items():
+        endings = [f"_{name}" * bool(name), "_" + "_".join(list(parts)[:2]), ""]
+
+        def get(plain, component="", default=None, endings=endings):
+            names = (plain + first + last for first in (component, "") for last in endings)
+            return next((estimates[each].values for each in names if each in estimates.variables), default)
+
+        lengths = get("branch_length")
+        if name and f"branch_length_{name}" not in estimates:
+            lengths = estimates.get("shared_length", estimates["branch_length"]).values
+            rate = estimates["part_rate"].sel(part=name).item() if "part_rate" in estimates else 1
+            lengths = lengths / lengths.sum() * estimates["tree_length"].item() * rate
+        sites = model.partitions[name].sites if name else slice(None)
+        logs[sites] = _part_logs(alignment.states[:, sites], tree, own, lengths, get)
+        if own.is_ascertained:
+            constant = np.tile([1, 2, 4, 8], (alignment.n_taxa, 1))
+            logs[sites] -= np.log1p(-np.exp(_part_logs(constant, tree, own, lengths, get)).sum())
+    return logs

@@ -11,7 +11,7 @@ from bayeslie.analysis.symmetry import bowker, divergence_matrices
 from bayeslie.comparison.result import Weights
 from bayeslie.data import Alignment
 from bayeslie.data.alphabet import UNKNOWN
-from bayeslie.errors import check_count, check_share
+from bayeslie.errors import check_count, check_proportion
 from bayeslie.inference.runtime.workers import working
 from bayeslie.seeds import Seed, make_generator
 
@@ -60,7 +60,7 @@ def predictive_checks(
         ``posterior_predictive`` and ``observed_data`` are for `az.plot_ppc_tstat`. ``summary`` has each
         statistic's ``p`` and whether it ``passed``: one-sided for the first two, two-sided for the others.
     """
-    check_count("draws", draws, least=math.ceil(2 / check_share("level", level)))
+    check_count("draws", draws, least=math.ceil(2 / check_proportion("level", level)))
     generator = make_generator(random_seed)
     drawn = realisations(result, draws, weights, generator)
     data = drawn[0][0].sites.alignment

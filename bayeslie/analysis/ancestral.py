@@ -70,17 +70,18 @@ def ancestral(
     for draw, (problem, values) in enumerate(drawn):
         number = {junction: node for node, junction in enumerate(junctions[id(problem)])}
         nodes, levels = [number[junction] for junction in wanted], problem.site_rates(values)[0]
-        for part, own, columns in problem.pieces(values):
+        for part, arrays in problem.arrays(values):
             patterns, parent = np.array(part.sites.alignment.patterns), part.sites.tree.parent.copy()
-            bases, classes = reconstruct(*part.forward(own)[0], parent, patterns)
+            columns, of_site = part.selection, part.sites.alignment.site_pattern
+            bases, classes = reconstruct(*arrays, parent, patterns)
             bases = bases[:, nodes] / bases[:, nodes].sum(axis=-1, keepdims=True)
             own_levels, levels = np.split(levels, [classes.shape[1]])
-            states[columns] += bases[part.site_pattern]
-            counts[draw] += generator.multinomial(part.counts.astype(int)[:, None], bases).sum(axis=0)
+            states[columns] += bases[of_site]
+            counts[draw] += generator.multinomial(part.sites.weights.astype(int)[:, None], bases).sum(axis=0)
             chosen = (classes.cumsum(axis=1)[:, :-1] < generator.random((len(classes), 1))).sum(axis=1)
-            rates[draw, columns] = own_levels[chosen][part.site_pattern]
-            mean_rate[columns] += (classes @ own_levels)[part.site_pattern]
-            invariable[columns] += classes[part.site_pattern, 0]
+            rates[draw, columns] = own_levels[chosen][of_site]
+            mean_rate[columns] += (classes @ own_levels)[of_site]
+            invariable[columns] += classes[of_site, 0]
     first = [values for problem, values in drawn if problem is drawn[0][0]]
     fitted = drawn[0][0].describe(np.array(first))["branch_length"][1].mean(axis=0)
     lengths = sites.on(tree).lengths_from(sites, fitted)

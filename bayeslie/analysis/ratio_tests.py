@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from bayeslie.catalogue import Model, expand_models
-from bayeslie.catalogue.model import ModelLike
+from bayeslie.catalogue import expand_models
+from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.catalogue.nesting import nesting_order
 from bayeslie.data import AlignmentSource, TreeSource
-from bayeslie.errors import ConvergenceWarning, InputError, check_count, check_share
+from bayeslie.errors import ConvergenceWarning, InputError, check_count, check_proportion
 from bayeslie.inference.ml.maximum import fit
 from bayeslie.inference.prepare import prepare
 from bayeslie.inference.runtime.workers import Workers, working
@@ -29,7 +29,16 @@ if TYPE_CHECKING:
 _ASSUMPTIONS = {("GTR", "RBH"): "homogeneity", ("RBH", "SBH"): "reversibility", ("SBH", "BH"): "stationarity"}
 
 
-def _fit_pair(inputs: Inputs, models: Iterable[Model]) -> tuple[Fit, Fit]:
+def _assumption(null: Description, alternative: Description) -> str:
+    """What a step along the chain from GTR to BH tests."""
+    steps = {
+        (simple.substitution.name, rich.substitution.name)
+        for simple, rich in zip(null.members, alternative.members, strict=False)
+    }
+    return _ASSUMPTIONS.get(steps.pop(), "") if len(steps) == 1 else ""
+
+
+def _fit_pair(inputs: Inputs, models: Iterable[Description]) -> tuple[Fit, Fit]:
     simple, rich = build_problems(inputs, models, None)
     null = fit(simple)
     return null, fit(rich, [null])
@@ -39,7 +48,9 @@ def _statistic(null: Fit, alternative: Fit) -> float:
     return max(2 * (alternative.log_likelihood - null.log_likelihood), 0.0)
 
 
-def _replicate(inputs: Inputs, null: Fit, models: tuple[Model, Model], seed: tuple[int, ...]) -> float:
+def _replicate(
+    inputs: Inputs, null: Fit, models: tuple[Description, Description], seed: tuple[int, ...]
+) -> float:
     alignment = null.problem.replicate(null.values, np.random.default_rng(seed))
     return _statistic(*_fit_pair(inputs.of(alignment), models))
 
@@ -89,9 +100,7 @@ def likelihood_ratio_tests(
                 {
                     "null": labels[0],
                     "alternative": labels[1],
-                    "assumption": _ASSUMPTIONS.get(
-                        (pair[0].name.split("+")[0], pair[1].name.split("+")[0]), ""
-                    ),
+                    "assumption": _assumption(*pair),
                     "null_log_likelihood": null.log_likelihood,
                     "statistic": statistic,
                     "df": df,
@@ -105,10 +114,10 @@ def likelihood_ratio_tests(
     return table
 
 
-def _check_chain(chain: dict[str, Model], replicates: int, level: float) -> None:
+def _check_chain(chain: dict[str, Description], replicates: int, level: float) -> None:
     if len(chain) < 2:
         raise InputError("A likelihood-ratio test needs two different models, the simpler first.")
-    check_share("level", level)
+    check_proportion("level", level)
     if 0 < replicates < 1 / level - 1:
         raise InputError(f"{replicates} replicates can never reject at the level {level}; use more.")
     is_nested = nesting_order(list(chain.values())).diagonal(1)

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeslie.catalogue.composite import Heterogeneous
-from bayeslie.catalogue.model import ModelLike, parse_model, with_root
+from bayeslie.catalogue.heterogeneous import Heterogeneous
+from bayeslie.catalogue.model import ModelLike
 from bayeslie.comparison.compare import compare
 from bayeslie.comparison.result import Comparison
-from bayeslie.data import AlignmentSource, Tree, TreeSource, read_alignment
+from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource, read_alignment
 from bayeslie.display import card, frame, rounded, tree_picture
 from bayeslie.errors import InputError
 from bayeslie.inference.prepare import prepare
+from bayeslie.likelihood.build import single_model
 from bayeslie.results.labelled import set_record
 
 _CREDIBLE = 0.95
@@ -66,15 +67,17 @@ class Rooting:
             return "There is no verdict, as some rootings have not converged."
         edges, best = self.credible_edges, self.table["probability"].iloc[0]
         likeliest = f"the edge to {edges[0]}, with probability {best:.2f}"
-        share = self.table["share_of_length"].iloc[0]
-        is_seen = best * (1 - share) > _CLEAR_FACTOR * share * (1 - best)
+        proportion = self.table["share_of_length"].iloc[0]
+        is_seen = best * (1 - proportion) > _CLEAR_FACTOR * proportion * (1 - best)
         if len(edges) == 1 and is_seen:
             return f"The root is on {likeliest}."
         spread = f"{len(edges)} of the {len(self.table)} edges are needed for a probability of {_CREDIBLE}"
         lead = (
             "lean towards a root, but do not settle it" if is_seen and best > 0.5 else "cannot place the root"
         )
-        return f"The data {lead}: {spread}. The likeliest is {likeliest}; it has {share:.0%} of the length."
+        return (
+            f"The data {lead}: {spread}. The likeliest is {likeliest}; it has {proportion:.0%} of the length."
+        )
 
     def average(self, **options: Any) -> xr.DataTree:
         """The posterior with the root integrated out; see `Comparison.average`."""
@@ -94,6 +97,7 @@ def root_posterior(
     *,
     tree: TreeSource | None = None,
     root_frequencies: str | None = None,
+    partitions: PartitionSource | None = None,
     **options: Any,
 ) -> Rooting:
     """The probability that each edge holds the root, from the evidence of each rooting.
@@ -101,13 +105,19 @@ def root_posterior(
     Under the default priors, every point along the tree is equally likely beforehand. Rootings that maximum
     likelihood rules out are not sampled, and have probability zero. Other `options` are those of `compare`.
     """
-    parsed, alignment = with_root(parse_model(model), root_frequencies), read_alignment(alignment)
+    alignment = read_alignment(alignment)
+    parsed = single_model(model, root_frequencies, partitions).resolved(alignment)
+    if parsed.is_directed and not parsed.sees_root:
+        raise InputError(
+            f"Under {parsed} every edge has a matrix of its own, and the root is on no edge. Use one "
+            'matrix that is not reversible, such as 12.12, or Heterogeneous(model, "edges").'
+        )
     if not parsed.sees_root:
         raise InputError(
             f"The likelihood of {parsed} is the same wherever the root is. Use a model that is not "
             'reversible, such as 12.12, or root_frequencies="free".'
         )
-    if isinstance(parsed, Heterogeneous) and parsed.groups != "edges":
+    if any(isinstance(each, Heterogeneous) and each.groups != "edges" for each in parsed.part_models):
         raise InputError(
             'A root inside a group would change its edges. Use groups="edges", or a homogeneous model.'
         )

@@ -15,7 +15,7 @@ from bayeslie.inference.prepare import Trees, prepare_each
 from bayeslie.inference.runtime.workers import working
 from bayeslie.likelihood.build import build_problems, single_model
 from bayeslie.likelihood.inputs import Outgroup
-from bayeslie.likelihood.problem import NO_WEIGHTS
+from bayeslie.likelihood.transitions import NO_WEIGHTS
 from bayeslie.seeds import Seed, make_generator
 
 _SCALES = np.linspace(0.5, 1.4, 10)

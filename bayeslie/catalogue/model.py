@@ -1,27 +1,132 @@
-"""Model strings, as IQ-TREE spells them: a base model, then parts such as +F, +I and +G4."""
+"""What a model string names: a base model with its site rates, or a mixture of such."""
 
 import abc
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple, Self
 
-from bayeslie.catalogue.registry import list_models, nearest, registry
+from bayeslie.catalogue.registry import registry
 from bayeslie.catalogue.substitution import Substitution
+from bayeslie.data import Alignment, Tree
 from bayeslie.display import card, facts
-from bayeslie.errors import InputError, check_choice
 
-DEFAULT_RATES = ("", "+I", "+G4", "+I+G4")
-JOINT_RATES = ("", "+I", "+I2")
-MAX_GAMMA_CLASSES = 256
-_MAX_FREE_CLASSES = 16
 
-_FREQUENCIES = {"F": "empirical", "FQ": "equal", "FO": "estimated"}
-_INVARIANT = {"I": "shared", "I1": "shared", "I2": "free"}
+class Size(NamedTuple):
+    """How many parameters of one kind a model has. Parts can share them only if their `form` is the same."""
+
+    n_parameters: int
+    form: Hashable
+
+
+class Description(abc.ABC):
+    """Any model as a user names it. It holds no data and no parameters' values."""
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abc.abstractmethod
+    def members(self) -> list["Model"]:
+        """The model of each component of each part, with the site rates that apply to it."""
+
+    @property
+    @abc.abstractmethod
+    def sizes(self) -> dict[str, Size]:
+        """The parameters other than those of the edges, by kind."""
+
+    @abc.abstractmethod
+    def with_free_root(self) -> "Description": ...
+
+    @abc.abstractmethod
+    def homogeneous(self) -> "Description":
+        """The model that is left if every edge has the same process."""
+
+    def resolved(self, alignment: Alignment) -> "Description":
+        """With the sites and the model of each part spelt out."""
+        return self
+
+    def on_tree(self, tree: Tree, rooted: Tree, left_out: Container[str]) -> Self:
+        """With the group of each edge of `tree`, of which `rooted` is the rooted form."""
+        return self
+
+    @property
+    def part_models(self) -> list["Description"]:
+        return [self]
+
+    @property
+    def n_parameters(self) -> int:
+        """The free parameters other than those of the edges."""
+        return sum(size.n_parameters for size in self.sizes.values())
+
+    @property
+    def sees_root(self) -> bool:
+        """Whether the model needs a root on an edge."""
+        return not all(each.is_reversible or each.substitution.joint for each in self.members)
+
+    @property
+    def is_directed(self) -> bool:
+        """Whether edges have matrices of their own, which lead from their upper to their lower ends."""
+        return any(each.substitution.joint for each in self.members)
+
+    @property
+    def has_time(self) -> bool:
+        """Whether edges have lengths, along which rate matrices act."""
+        return True
+
+    @property
+    def lineage_key(self) -> str | None:
+        """Equal for models whose processes change in the same places and the same way; None for no change."""
+        return None
+
+    @property
+    def edge_groups(self) -> tuple[str, ...]:
+        """The group of each edge, once there is a tree; none if the process is the same on all."""
+        return ()
+
+    @property
+    def is_ascertained(self) -> bool:
+        return any(each.ascertained for each in self.members)
+
+    @property
+    def has_gamma(self) -> bool:
+        return any(each.n_classes > 1 and not each.free_rates for each in self.members)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+
+type ModelLike = str | Substitution | Description
+
+
+def _spelt_rates(model: "Model | Mixture") -> str:
+    invariant = {None: "", "shared": "+I", "free": "+I2"}[model.invariant]
+    classes = f"+{'R' if model.free_rates else 'G'}{model.n_classes}" if model.n_classes > 1 else ""
+    return "+ASC" * model.ascertained + invariant + classes
+
+
+def _count_rates(model: "Model | Mixture") -> int:
+    classes = 2 * (model.n_classes - 1) if model.free_rates else model.n_classes > 1
+    return {None: 0, "shared": 1, "free": 4}[model.invariant] + classes
+
+
+def _matrix_sizes(base: Substitution) -> dict[str, Size]:
+    if base.joint:
+        return {"frequencies": Size(3, "estimated")}
+    if base.code is None:
+        return {"relative_rates": Size(base.n_parameters, base)}
+    return {
+        "exchangeabilities": Size(max(base.code), base.code),
+        "frequencies": Size(3 * (base.frequencies != "equal"), base.frequencies),
+    }
 
 
 @dataclass(frozen=True, repr=False)
-class Model:
+class Model(Description):
     """A substitution model with its variation of rates across sites. Equality ignores spelling.
 
     Attributes
@@ -51,9 +156,7 @@ class Model:
     @property
     def rates(self) -> str:
         """The parts that concern sites, such as "+I+G4"."""
-        invariant = {None: "", "shared": "+I", "free": "+I2"}[self.invariant]
-        classes = f"+{'R' if self.free_rates else 'G'}{self.n_classes}" if self.n_classes > 1 else ""
-        return "+ASC" * self.ascertained + invariant + classes
+        return _spelt_rates(self)
 
     @property
     def name(self) -> str:
@@ -61,27 +164,30 @@ class Model:
         return self.substitution.name + self.rates + "+f0" * self.free_root
 
     @property
-    def has_gamma(self) -> bool:
-        return self.n_classes > 1 and not self.free_rates
+    def members(self) -> list["Model"]:
+        return [self]
 
     @property
     def is_reversible(self) -> bool:
         return self.substitution.reversible and not self.free_root
 
     @property
-    def sees_root(self) -> bool:
-        """Whether the likelihood depends on where the root is."""
-        return not (self.is_reversible or self.substitution.joint)
+    def has_time(self) -> bool:
+        """False for a joint matrix on each edge. With rate classes, a rate matrix takes its place."""
+        return not self.substitution.joint or self.n_classes > 1
 
     @property
-    def n_parameters(self) -> int:
-        """The free parameters other than those of the edges."""
-        invariant = {None: 0, "shared": 1, "free": 4}[self.invariant]
-        classes = 2 * (self.n_classes - 1) if self.free_rates else self.has_gamma
-        return self.substitution.n_parameters + invariant + classes + 3 * self.free_root
+    def sizes(self) -> dict[str, Size]:
+        return _matrix_sizes(self.substitution) | {
+            "site_rates": Size(_count_rates(self), self.rates),
+            "root_frequencies": Size(3 * self.free_root, None),
+        }
 
-    def __str__(self) -> str:
-        return self.name
+    def with_free_root(self) -> "Model":
+        return self if self.substitution.joint == "general" else replace(self, free_root=True)
+
+    def homogeneous(self) -> "Model":
+        return replace(self, substitution=registry().find("GTR")) if self.substitution.joint else self
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: {'' if self.is_reversible else 'not '}reversible, {self._size}>"
@@ -115,191 +221,84 @@ class Model:
         return card(f"Model {self.name}", facts(named))
 
 
-class Composite(abc.ABC):
-    """A model that is made of catalogue models; see `catalogue.composite`."""
+@dataclass(frozen=True, repr=False)
+class Mixture(Description):
+    """Each site evolves under one of several processes, and which one is unknown.
 
-    @property
-    @abc.abstractmethod
-    def name(self) -> str: ...
-
-    @property
-    @abc.abstractmethod
-    def members(self) -> list[Model]:
-        """Whatever is nested in all of these is nested in this model."""
-
-    @abc.abstractmethod
-    def with_free_root(self) -> "Composite": ...
-
-    @property
-    def sees_root(self) -> bool:
-        return any(model.sees_root for model in self.members)
-
-    @property
-    def ascertained(self) -> bool:
-        return any(model.ascertained for model in self.members)
-
-    def __str__(self) -> str:
-        return self.name
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name}>"
-
-
-type ModelLike = str | Model | Substitution | Composite
-
-
-def parse_model(text: ModelLike) -> Any:
-    """The model that a string such as "HKY+I+G4" names, in any letter case and order of parts.
-
-    Raises
-    ------
-    InputError
-        If the name or a part is unknown, or if parts conflict.
-    """
-    if isinstance(text, Model | Composite):
-        return text
-    if isinstance(text, Substitution):
-        return Model(text)
-    if not isinstance(text, str):
-        raise InputError(f'A model is a string such as "HKY+G4", not {text!r}.')
-    if "{" in text or "}" in text:
-        raise InputError(f"Fixed values in braces are not supported in {text!r}; remove them.")
-    name, *parts = (piece.strip() for piece in text.split("+"))
-    if not name:
-        raise InputError(f'A model string starts with a name, as "HKY+G4" does; {text!r} has none.')
-    model = Model(registry().find(name))
-    seen: dict[str, str] = {}
-    for part in parts:
-        kind, model = _with_part(model, part.upper(), text)
-        if kind in seen:
-            raise InputError(f"{text!r} sets the {kind} twice, with +{seen[kind]} and +{part}; keep one.")
-        seen[kind] = part
-    if model.ascertained and model.invariant:
-        raise InputError(f"{text!r} has invariable sites, but +ASC says that only variable sites were kept.")
-    return model
-
-
-def with_root(model: Any, root_frequencies: str | None) -> Any:
-    """The model under the option `root_frequencies`. BH's root is free already."""
-    if check_choice("root_frequencies", root_frequencies, (None, "equilibrium", "free")) != "free":
-        return model
-    if isinstance(model, Composite):
-        return model.with_free_root()
-    if model.substitution.joint in ("reversible", "stationary"):
-        raise InputError(
-            f"{model} is stationary, so its root cannot be free; BH is the model in which it is."
-        )
-    return model if model.substitution.joint else replace(model, free_root=True)
-
-
-def _with_part(model: Model, part: str, text: str) -> tuple[str, Model]:
-    """What the part sets, and the model with it set."""
-    if part in _FREQUENCIES:
-        return "frequencies", replace(model, substitution=_with_frequencies(model.substitution, part))
-    if part in _INVARIANT:
-        return "invariable sites", replace(model, invariant=_INVARIANT[part])
-    if rates := re.fullmatch("([GR])([0-9]{0,9})", part):
-        if model.substitution.joint:
-            raise InputError(
-                f"Classes of rates have no meaning in {text!r}: a joint matrix has no time to stretch, and "
-                "need not have a rate matrix. Use +I or +I2 in place of gamma or free rates."
-            )
-        classes, most = int(rates[2] or 4), MAX_GAMMA_CLASSES if rates[1] == "G" else _MAX_FREE_CLASSES
-        if not 2 <= classes <= most:
-            raise InputError(
-                f"+{rates[1]} takes from 2 to {most} classes, not {classes} as in {text!r}. "
-                "For one rate at all sites, leave it out."
-            )
-        return "rate classes", replace(model, n_classes=classes, free_rates=rates[1] == "R")
-    if part in ("ASC", "F0"):
-        if model.substitution.joint:
-            raise InputError(f"+{part} cannot be added to a model of joint matrices, as in {text!r}.")
-        if part == "ASC":
-            return "ascertainment", replace(model, ascertained=True)
-        return "root frequencies", replace(model, free_root=True)
-    choices = [f"+{known}" for known in (*_INVARIANT, "G", "G4", "R3", "ASC", "f0", *_FREQUENCIES)]
-    hint = nearest(f"+{part}", choices) if part else ""
-    raise InputError(f"Unknown part '+{part}' in {text!r}.{hint} The parts are {', '.join(choices)}.")
-
-
-def _with_frequencies(substitution: Substitution, part: str) -> Substitution:
-    if substitution.joint:
-        raise InputError(f"+{part} cannot be added to {substitution.name}, which estimates its compositions.")
-    if substitution.code is None:
-        raise InputError(
-            f"+{part} cannot be added to {substitution.name}: a Lie Markov model has no frequency "
-            "parameters, because its rates determine its frequencies."
-        )
-    if substitution.frequencies == _FREQUENCIES[part]:
-        return substitution
-    changed = replace(substitution, name=f"{substitution.name}+{part}", frequencies=_FREQUENCIES[part])
-    return registry().with_aliases(changed)
-
-
-def expand_models(
-    models: ModelLike | Iterable[ModelLike],
-    rates: str | Iterable[str] | None = None,
-    root_frequencies: str | None = None,
-) -> dict[str, Model]:
-    """The distinct models that a list of models and sets stands for, by label.
-
-    Parameters
+    Attributes
     ----------
-    models
-        Models and sets; within a string, commas separate them.
-    rates
-        Variants such as "+I+G4", added to every entry that has no +I or +G of its own. By default a
-        set gets "", "+I", "+G4" and "+I+G4", and a single model is left as it is. RBH, SBH and
-        BH get "", "+I" and "+I2", and of several variants they skip those with gamma rates.
+    components
+        Their models, each with any site rates of its own.
+    component_rates
+        None if all have the same mean rate; "free" if each has its own (*R, or site rates of their own);
+        "gamma" if they have the rates and the equal weights of a gamma's classes (*G).
 
-    Returns
-    -------
-    dict
-        A model named outright is labelled with the text given, any other with its name. Of several
-        spellings of one model, the first is kept.
+    The other attributes are those of `Model`, and apply to all components.
     """
-    variants = DEFAULT_RATES if rates is None else _variants(rates)
-    labels: dict[Model, str] = {}
-    for entry in _entries(models):
-        name, plus, parts = entry.partition("+") if isinstance(entry, str) else ("", "", "")
-        is_set = name.strip().lower() in registry().sets
-        members = [f"{member}{plus}{parts}" for member in list_models(name)] if is_set else [entry]
-        for member in members:
-            model = parse_model(member)
-            if (is_set or rates is not None) and isinstance(model, Model) and not model.rates:
-                joint = model.substitution.joint
-                for variant in JOINT_RATES if joint and rates is None else variants:
-                    if joint and parse_model(f"GTR{variant}").n_classes > 1 and len(variants) > 1:
-                        continue
-                    crossed = parse_model(f"{member}{variant}")
-                    labels.setdefault(crossed, crossed.name)
-            else:
-                labels.setdefault(model, model.name if is_set else str(entry))
-    if not labels:
-        raise InputError('No models were given; name some, as in "HKY+G4,RY8.8+G4", or a set such as "lie".')
-    rooted: dict[Model, str] = {}
-    for model, label in labels.items():
-        rooted.setdefault(with_root(model, root_frequencies), label)
-    if len(set(rooted.values())) < len(rooted):
-        raise InputError("Two different models have the same name; give each a label of its own.")
-    return {label: model for model, label in rooted.items()}
 
+    components: tuple[Model, ...]
+    invariant: str | None = None
+    n_classes: int = 1
+    free_rates: bool = False
+    ascertained: bool = False
+    free_root: bool = False
+    component_rates: str | None = None
 
-def _entries(models: ModelLike | Iterable[ModelLike]) -> Iterator[ModelLike]:
-    for entry in [models] if isinstance(models, str) or not isinstance(models, Iterable) else models:
-        if isinstance(entry, str):
-            # A comma inside IQ-TREE's braces separates values; the refusal should quote them whole.
-            yield from filter(None, (piece.strip() for piece in re.split(",(?![^{]*})", entry)))
-        else:
-            yield entry
+    @property
+    def rates(self) -> str:
+        """The parts that concern sites, such as "+I*R2"."""
+        is_implied = any(each.rates for each in self.components) and self.component_rates == "free"
+        fused = {None: "", "free": "*R", "gamma": "*G"}[None if is_implied else self.component_rates]
+        return _spelt_rates(self) + (fused and f"{fused}{len(self.components)}")
 
+    @property
+    def name(self) -> str:
+        components = ",".join(each.name for each in self.components)
+        return f"MIX{{{components}}}{self.rates}{'+f0' * self.free_root}"
 
-def _variants(rates: str | Iterable[str]) -> tuple[str, ...]:
-    given = [rates] if isinstance(rates, str) or not isinstance(rates, Iterable) else list(rates)
-    if not given or not all(isinstance(variant, str) for variant in given):
-        raise InputError(f'rates must be one or more strings such as "" and "+I+G4", not {rates!r}.')
-    variants = tuple(f"+{text.removeprefix('+')}" if text else "" for text in map(str.strip, given))
-    for variant in variants:
-        # A wrong variant is refused even if no entry ends up using it.
-        parse_model(f"GTR{variant}")
-    return variants
+    @cached_property
+    def members(self) -> list[Model]:
+        return [
+            Model(
+                each.substitution,
+                each.invariant or self.invariant,
+                max(each.n_classes, self.n_classes),
+                each.free_rates or self.free_rates,
+                self.ascertained,
+                self.free_root,
+            )
+            for each in self.components
+        ]
+
+    @property
+    def sizes(self) -> dict[str, Size]:
+        own = [each.homogeneous().sizes for each in self.components]
+        counts = {kind: sum(each.get(kind, (0,))[0] for each in own) for each in own for kind in each}
+        # Empirical frequencies are the same in every component, and the edges' own rates absorb one GTR's.
+        if n_empirical := sum(each.substitution.frequencies == "empirical" for each in self.components):
+            counts["frequencies"] -= 3 * (n_empirical - 1)
+        if self.is_directed:
+            counts["exchangeabilities"] -= 5
+        spare = len(own) - 1
+        weights_and_rates = {None: spare, "free": 2 * spare, "gamma": 1}[self.component_rates]
+        counts["site_rates"] += _count_rates(self) + weights_and_rates
+        forms = {kind: tuple(each.get(kind) for each in own) for kind in counts}
+        forms["site_rates"] += (Size(0, self.rates),)
+        sizes = {kind: Size(count, forms[kind]) for kind, count in counts.items()}
+        return sizes | {"root_frequencies": Size(3 * self.free_root, "tilt")}
+
+    def with_free_root(self) -> "Mixture":
+        return self if self.components[0].substitution.joint == "general" else replace(self, free_root=True)
+
+    def homogeneous(self) -> "Mixture":
+        return replace(self, components=tuple(each.homogeneous() for each in self.components))
+
+    def without(self, component: int) -> "Model | Mixture":
+        """With one component fewer."""
+        rest = replace(self, components=self.components[:component] + self.components[component + 1 :])
+        return rest if len(rest.components) > 1 else rest.members[0]
+
+    def _repr_html_(self) -> str:
+        named = {f"component {at}": each for at, each in enumerate(self.components, 1)}
+        shared = {"shared site rates": _spelt_rates(self), "parameters": self.n_parameters}
+        return card(f"Mixture {self.name}", facts(named | shared))

@@ -1,12 +1,13 @@
 """Models as plain data, so that a stored result does not depend on the catalogue or on a user's files."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from bayeslie.catalogue.composite import Heterogeneous, Partitioned
-from bayeslie.catalogue.model import Model
+from bayeslie.catalogue.heterogeneous import Heterogeneous
+from bayeslie.catalogue.model import Description, Mixture, Model
+from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.catalogue.substitution import Substitution
 from bayeslie.data.site_sets import Part
 
@@ -20,36 +21,45 @@ def _ranges(sites: np.ndarray) -> list[list[int]]:
     ]
 
 
-def to_record(model: Any) -> dict[str, Any]:
+def to_record(model: Description) -> dict[str, Any]:
+    """An option at its default is left out."""
     if isinstance(model, Partitioned):
-        parts = zip(model.partitions.items(), model.members, strict=True)
-        return {
+        parts = zip(model.partitions.items(), model.part_models, strict=True)
+        record = {
             "label": model.name,
             "parts": [[name, _ranges(part.sites), to_record(own)] for (name, part), own in parts],
         }
+        lengths = {} if model.branch_lengths == "scaled" else {"branch_lengths": model.branch_lengths}
+        return record | lengths | ({"link": model.links} if model.link else {})
     if isinstance(model, Heterogeneous):
         fields = {"groups": model.groups, "share": model.share, "assignment": model.assignment}
-        return fields | {"label": model.name, "model": to_record(model.model)}
-    record = asdict(model)
-    del record["substitution"]["aliases"]
-    return record
+        effect = {"effect": "tilt"} if model.is_tilted else {}
+        return fields | {"label": model.name, "model": to_record(model.model)} | effect
+    assert isinstance(model, Model | Mixture)
+    plain = asdict(model)
+    for each in plain.get("components", [plain]):
+        del each["substitution"]["aliases"]
+    return plain
 
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
-def from_record(record: dict[str, Any]) -> Any:
-    if parts := record.get("parts"):
+def from_record(record: dict[str, Any]) -> Description:
+    own = dict(record)
+    if parts := own.pop("parts", None):
         sites = {
             name: Part(np.concatenate([np.arange(*each) for each in ranges])) for name, ranges, _ in parts
         }
-        return Partitioned(sites, {name: from_record(own) for name, _, own in parts}, record["label"])
-    if "assignment" in record:
-        own: dict[str, Any] = {
-            "model": from_record(record["model"]),
-            "assignment": tuple(record["assignment"]),
-        }
-        return Heterogeneous(**record | own)
-    fields = {name: _frozen(value) for name, value in record["substitution"].items()}
-    return replace(Model(**record), substitution=Substitution(**fields))
+        return Partitioned(sites, {name: from_record(each) for name, _, each in parts}, **own)
+    if "assignment" in own:
+        own |= {"model": from_record(own["model"]), "assignment": tuple(own["assignment"])}
+        return Heterogeneous(**own | {"effect": own.get("effect", "matrix")})
+    if "components" in own:
+        own["components"] = tuple(map(from_record, own["components"]))
+        return Mixture(**own)
+    own["substitution"] = Substitution(
+        **{name: _frozen(value) for name, value in own["substitution"].items()}
+    )
+    return Model(**own)

@@ -1,17 +1,16 @@
 """The structure of models: their order, their Cartesian parameters, closure and embeddability."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslie.catalogue import cone
-from bayeslie.catalogue.model import Model, ModelLike, parse_model
+from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.catalogue.nesting import immediate, substitution_order
 from bayeslie.catalogue.registry import list_models, registry
+from bayeslie.catalogue.strings import base_model
 from bayeslie.catalogue.substitution import Substitution
 from bayeslie.errors import InputError, check_count
-from bayeslie.seeds import make_generator
+from bayeslie.seeds import Seed, make_generator
 
 
 def submodels(model: ModelLike, *, among: str | None = None, nearest: bool = False) -> list[str]:
@@ -25,7 +24,7 @@ def supermodels(model: ModelLike, *, among: str | None = None, nearest: bool = F
 
 
 def _related(model: ModelLike, among: str | None, nearest: bool, *, upwards: bool) -> list[str]:
-    base = parse_model(model).substitution
+    base = base_model(model)
     others = [each for each in list_models(among) if each != base]
     order = substitution_order([base, *others])
     order = immediate(order) if nearest else order
@@ -56,7 +55,7 @@ def equilibrium(rate_matrix: ArrayLike) -> np.ndarray:
 
 def _directions(model: ModelLike) -> np.ndarray:
     """The rates of the basis matrices other than Jukes and Cantor's, each summing to zero."""
-    base = parse_model(model).substitution
+    base = base_model(model)
     spellings = (registry().find(name) for name in base.aliases)
     rates = np.array(next((each.basis_rates for each in (base, *spellings) if each.basis_rates), ()))
     if not rates.size or np.ptp(rates[0]):
@@ -103,8 +102,8 @@ def lie_closure(basis: ArrayLike | ModelLike) -> Substitution:
 
     It has its catalogue name if it has one, and serves wherever a model does.
     """
-    if isinstance(basis, str | Substitution | Model):
-        known = parse_model(basis).substitution
+    if isinstance(basis, str | Substitution | Description):
+        known = base_model(basis)
         if known.joint:
             raise InputError(f"{known.name} has no rate matrices to close.")
         basis = (
@@ -129,13 +128,13 @@ def lie_closure(basis: ArrayLike | ModelLike) -> Substitution:
 
 
 def embeddability(
-    model: ModelLike, saturation: float, *, n_pairs: int = 2000, random_seed: Any = None
+    model: ModelLike, saturation: float, *, n_pairs: int = 2000, random_seed: Seed = None
 ) -> dict[str, float]:
     """How often log(exp(Q1) exp(Q2)) fails to be a rate matrix of the model (Woodhams et al., Table 6).
 
-    Q1 and Q2 have uniform Cartesian parameters and the trace -4 `saturation`. The result gives the shares
-    of principal logarithms that are "complex", have a "negative" rate, lie "outside" the model's span, and
-    that "failed" in any of these ways.
+    Q1 and Q2 have uniform Cartesian parameters and the trace -4 `saturation`. The result gives the
+    proportions of principal logarithms that are "complex", have a "negative" rate, lie "outside" the model's
+    span, and that "failed" in any of these ways.
     """
     from scipy.linalg import expm
 

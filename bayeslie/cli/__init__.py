@@ -82,6 +82,10 @@ def _run(
             bl.read_partitions(options["partitions"], options["alignment"]) if "partitions" in options else {}
         )
         options["model"] = {name: part.model or "GTR+G4" for name, part in parts.items()} or "GTR+G4"
+    if sharing := {name: options.pop(name) for name in ("link", "branch_lengths") if name in options}:
+        if "partitions" not in options:
+            raise InputError("--link and --branch-lengths say what parts share, so they need --partitions.")
+        options["model"] = bl.Partitioned(options.pop("partitions"), options["model"], **sharing)
     result, lines = run(**options)
     try:
         for target in targets:

@@ -38,7 +38,7 @@ def fit(**options: Any) -> Output:
     """Fit one model by maximum likelihood."""
     result = bl.fit_ml(**options)
     lines = [str(result), result.tree.to_newick(quote_underscores=False)]
-    return result, lines + ([_edges(result)] if "joint_matrix" in result.parameters else [])
+    return result, lines + ([_edges(result)] if result.problem.model.is_directed else [])
 
 
 def _summary(result: "xr.DataTree") -> str:
@@ -54,7 +54,8 @@ def _summary(result: "xr.DataTree") -> str:
 def sample(**options: Any) -> Output:
     """Sample one model's posterior and summarise it."""
     result = bl.sample(**options)
-    lines = [_summary(result), *([_edges(result)] if "joint_matrix" in result["posterior"] else [])]
+    has_joint = any(str(name).startswith("joint_matrix") for name in result["posterior"].data_vars)
+    lines = [_summary(result), *([_edges(result)] if has_joint else [])]
     return result, [
         *lines,
         f"tree: {result.attrs['tree_origin']}",

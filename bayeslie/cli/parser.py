@@ -19,6 +19,15 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--tree": {"help": "a Newick or NEXUS file (default: estimate one)"},
     "--outgroup": {"type": _names, "metavar": "A,B,...", "help": "taxa on whose edge to root the tree"},
     "--partitions": {"help": "codon, charsets, or a RAxML or NEXUS file"},
+    "--link": {
+        "type": _names,
+        "metavar": "A,B,...",
+        "help": "what parts share: exchangeabilities, frequencies, site_rates",
+    },
+    "--branch-lengths": {
+        "choices": ["linked", "scaled", "unlinked"],
+        "help": "of the parts (default: scaled)",
+    },
     "--model": {"help": "such as RY8.8+I+G4 (default: those in the partition file, else GTR+G4)"},
     "--models": {"metavar": "A,B,...", "help": "models, and sets such as lie or all"},
     "--rates": {"type": _names, "metavar": "A,B,...", "help": 'variants of each model, such as ",+I,+G4"'},
@@ -50,6 +59,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 _SITES = "alignment --codon-positions --variable-sites"
 _DATA = f"{_SITES} --tree --outgroup"
+_MODEL = "--partitions --link --branch-lengths --model"
 _NUTS = "--draws --tune --chains --target-accept --seed --cores --quiet"
 _SWEEP = "--partitions --models --rates --folder --scheduler"
 _TABLES, _TREES = (".csv", ".json"), (".nwk", ".nex")
@@ -58,15 +68,15 @@ _COMMANDS: list[tuple[Callable[..., commands.Output], str, tuple[str, ...]]] = [
     (commands.compare, f"{_DATA} {_SWEEP} --screen --blocks {_NUTS}", (".nc", *_TABLES, *_TREES)),
     (commands.report, f"{_DATA} {_SWEEP} --screen --blocks {_NUTS}", (".html", ".nc", *_TABLES, *_TREES)),
     (commands.select, f"{_DATA} {_SWEEP} --criterion --protocol --cores --quiet", _TABLES),
-    (commands.fit, f"{_DATA} --partitions --model --cores", (".nc", *_TABLES, *_TREES)),
+    (commands.fit, f"{_DATA} {_MODEL} --cores", (".nc", *_TABLES, *_TREES)),
     (
         commands.sample,
-        f"{_DATA} --partitions --model --checkpoint {_NUTS}",
+        f"{_DATA} {_MODEL} --checkpoint {_NUTS}",
         (".nc", *_TABLES, *_TREES, ".log"),
     ),
     (
         commands.tree,
-        f"{_SITES} --start --outgroup --partitions --model --ml --exhaustive --bootstrap "
+        f"{_SITES} --start --outgroup {_MODEL} --ml --exhaustive --bootstrap "
         "--checkpoint --draws --tune --chains --seed --cores --quiet",
         (".nc", *_TABLES, *_TREES, ".log", ".trees"),
     ),

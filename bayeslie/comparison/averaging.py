@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeslie.catalogue import Model
-from bayeslie.catalogue.composite import Heterogeneous
-from bayeslie.catalogue.model import Composite
+from bayeslie.catalogue.model import Description
 from bayeslie.comparison.outcome import Outcome
 from bayeslie.data import Tree
 from bayeslie.data.clades import assemble, clades_of
 from bayeslie.errors import check_count
-from bayeslie.likelihood.partitioned import suffixes
-from bayeslie.likelihood.problem import Named, Problem
+from bayeslie.likelihood.backend import Named
+from bayeslie.likelihood.problem import Problem
+from bayeslie.likelihood.scope import suffixes
 from bayeslie.results.draws import Draws
 from bayeslie.results.labelled import set_record
 from bayeslie.results.labels import BY_DRAW
@@ -76,13 +75,13 @@ def _renumbered(
 
 def _root_frequencies(problem: Problem, values: np.ndarray) -> np.ndarray:
     """Of the variable sites of all parts together."""
-    each = [part.forward(own)[0][1] * part.counts.sum() for part, own, _ in problem.pieces(values)]
+    each = [root * part.sites.weights.sum() for part, (_, root, _) in problem.arrays(values)]
     total = np.vstack(each).sum(axis=0)
     return total / total.sum()
 
 
 def _scheme(problem: Problem) -> list[tuple[str, bytes]]:
-    return [(name, part.sites.tobytes()) for name, part in getattr(problem.model, "partitions", {}).items()]
+    return [(part.name, part.columns.tobytes()) for part in problem.parts if part.name]
 
 
 def _comparable(draws: Draws, leader: Problem, rooted: bool) -> Named:
@@ -150,24 +149,24 @@ def average(
     return result
 
 
-def _properties(model: Model | Composite) -> dict[str, str]:
-    """Those in which the parts of a model differ are "mixed"."""
-    if isinstance(model, Composite):
-        table = pd.DataFrame(map(_properties, model.members))
-        shared = table.iloc[0].where(table.nunique() == 1, "mixed").to_dict()
-        return shared | ({"reversible": str(not model.sees_root)} if isinstance(model, Heterogeneous) else {})
-    base = model.substitution
-    properties = {
-        "reversible": model.is_reversible,
-        "pairing": base.pairing,
-        "frequency_df": base.frequency_df,
-        "+I": model.invariant is not None,
-        "+G": model.has_gamma,
+def _properties(model: Description) -> dict[str, str]:
+    """Those in which the parts or the components of a model differ are "mixed"."""
+    rows = [
+        {
+            "reversible": each.is_reversible and not (model.lineage_key and model.sees_root),
+            "pairing": each.substitution.pairing,
+            "frequency_df": each.substitution.frequency_df,
+            "+I": each.invariant is not None,
+            "+G": each.has_gamma,
+        }
+        for each in model.members
+    ]
+    return {
+        name: str(own) if all(row[name] == own for row in rows) else "mixed" for name, own in rows[0].items()
     }
-    return {name: str(value) for name, value in properties.items()}
 
 
-def support(models: Mapping[str, Model], weights: pd.Series, prior: pd.Series) -> pd.DataFrame:
+def support(models: Mapping[str, Description], weights: pd.Series, prior: pd.Series) -> pd.DataFrame:
     properties = pd.DataFrame(map(_properties, models.values()), list(models))
     both = pd.DataFrame({"support": weights, "prior": prior}).fillna(0.0)
     sums = {name: both.groupby(column).sum() for name, column in properties.items()}

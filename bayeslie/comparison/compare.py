@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from bayeslie.catalogue import Model
-from bayeslie.catalogue.model import JOINT_RATES, ModelLike
+from bayeslie.catalogue.model import Description, ModelLike
+from bayeslie.catalogue.strings import JOINT_RATES
 from bayeslie.comparison.criteria import Blocks, block_numbers
 from bayeslie.comparison.finished import are_posteriors, compare_finished
 from bayeslie.comparison.outcome import Outcome, sample_and_score, with_data
@@ -114,7 +114,7 @@ def compare(
     *,
     tree: Trees | None = None,
     rates: str | Iterable[str] | None = None,
-    priors: Priors | Callable[[Model], Priors] | None = None,
+    priors: Priors | Callable[[Description], Priors] | None = None,
     model_prior: ModelPrior = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,

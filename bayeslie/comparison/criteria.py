@@ -17,7 +17,7 @@ from bayeslie.comparison.evidence import whitened
 from bayeslie.comparison.psis import good_k, leave_out
 from bayeslie.comparison.refit import refit_blocks, refit_sites, refit_sites_over_trees
 from bayeslie.errors import InputError, check_count
-from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.mcmc.modes import Target
 from bayeslie.inference.runtime.workers import working
 from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import check_limit
@@ -138,7 +138,7 @@ def can_refit(record: Record, units: Units) -> bool:
 
 
 def refit_high_k(
-    scores: Scores, posterior: Posterior, units: Units, seed: int, target: Whitened | None = None
+    scores: Scores, posterior: Posterior, units: Units, seed: int, target: Target | None = None
 ) -> None:
     """Replace, by refits, the scores whose Pareto k is too high."""
     high = np.flatnonzero((scores.pareto_k > good_k(len(posterior.draws))) & (units.counts > 0))

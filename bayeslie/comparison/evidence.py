@@ -14,12 +14,13 @@ from scipy.special import expit
 from bayeslie.errors import ConvergenceWarning, InputError
 from bayeslie.inference.mcmc.chains import draw_points
 from bayeslie.inference.mcmc.driver import complete
-from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.mcmc.modes import Target, whitened_target
 from bayeslie.inference.mcmc.sampling import NutsSampler
 from bayeslie.inference.ml.maximum import first_guess
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.workers import working
 from bayeslie.inference.verdict import diagnosed_afresh
+from bayeslie.likelihood.label_switching import relabelled
 from bayeslie.results.recover import Posterior, record_of, recover
 from bayeslie.seeds import Seed, choose_seed
 
@@ -41,7 +42,7 @@ class _Path:
     """The posterior to the power of an inverse temperature, times a normal to the power of one less that."""
 
     def __init__(
-        self, posterior: Whitened, mean: np.ndarray, sd: np.ndarray, inverse_temperature: float = 1.0
+        self, posterior: Target, mean: np.ndarray, sd: np.ndarray, inverse_temperature: float = 1.0
     ) -> None:
         self.posterior, self.size, self.mean, self.sd, self.inverse_temperature = (
             posterior,
@@ -85,7 +86,7 @@ def bridge(lower: np.ndarray, upper: np.ndarray) -> tuple[float, np.ndarray, np.
     return estimate, from_lower / from_lower.mean(), -from_upper / from_upper.mean()
 
 
-def estimate_evidence(posterior: Whitened, values: np.ndarray, seed: int) -> Evidence:
+def estimate_evidence(posterior: Target, values: np.ndarray, seed: int) -> Evidence:
     """From posterior draws of the values. Where one bridge is too long, rungs are sampled along the way."""
     points = posterior.points(values[:, :: math.ceil(values[..., 0].size / _MOST_DRAWS)])
     # Draws that shaped the normal would flatter it, so they take no further part.
@@ -106,9 +107,10 @@ def estimate_evidence(posterior: Whitened, values: np.ndarray, seed: int) -> Evi
     return Evidence(total, math.sqrt(sum(map(_variance_of_mean, influences))))
 
 
-def whitened(posterior: Posterior) -> Whitened:
+def whitened(posterior: Posterior) -> Target:
     """The density of a finished posterior, in coordinates that suit its draws."""
-    return Whitened(posterior.problem, posterior.draws.values.mean(axis=(0, 1)))
+    problem = posterior.problem
+    return whitened_target(problem, relabelled(problem, posterior.draws.values).mean(axis=(0, 1)))
 
 
 def evidence_of_run(run: NutsSampler, seed: int) -> Evidence | None:

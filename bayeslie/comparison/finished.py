@@ -35,7 +35,7 @@ def compare_finished(
         own = problem.sites.alignment
         if {*own.taxa} != {*data.taxa} or not np.array_equal(own.take(data.taxa).states, data.states):
             raise InputError(f"{label} was fitted to another alignment than the first.")
-        if problem.model.ascertained != first.model.ascertained:
+        if problem.model.is_ascertained != first.model.is_ascertained:
             raise InputError("Models with and without +ASC cannot be compared.")
     numbers = block_numbers(blocks, data.n_sites)
     with progress(len(problems), "scoring", "models", progressbar) as bar:

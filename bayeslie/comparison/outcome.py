@@ -13,7 +13,7 @@ from bayeslie.comparison.evidence import Evidence, estimate_evidence, evidence_o
 from bayeslie.data import Tree, read_tree
 from bayeslie.errors import InputError
 from bayeslie.inference.mcmc.driver import complete
-from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.mcmc.modes import Target
 from bayeslie.inference.mcmc.sampling import NutsSampler
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.likelihood.problem import Problem
@@ -66,7 +66,7 @@ class Outcome:
 
 
 def add_scores(
-    result: xr.DataTree, posterior: Posterior, target: Whitened | None, blocks: np.ndarray | None, seed: int
+    result: xr.DataTree, posterior: Posterior, target: Target | None, blocks: np.ndarray | None, seed: int
 ) -> xr.DataTree:
     """Add a posterior's predictive scores and its evidence to a result that has the verdict on it."""
     units, sampler = units_of(posterior.problem, blocks), posterior.record.sampler

@@ -4,7 +4,6 @@ For sites, one more run samples a mixture of the posterior and of the posteriors
 such site (Silva and Zanella 2023). Importance weights from that mixture are bounded, so have no heavy tail.
 """
 
-import copy
 import math
 from dataclasses import replace
 
@@ -14,18 +13,19 @@ from scipy.special import expit, log_expit, logsumexp
 
 from bayeslie.comparison.evidence import bridge, estimate_evidence, evidence_of_run
 from bayeslie.inference.mcmc.chains import draw_points
-from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.mcmc.modes import Target
 from bayeslie.inference.mcmc.sampling import NutsSampler
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.trees.sampling import sample_again
-from bayeslie.likelihood.problem import NO_WEIGHTS, Problem
+from bayeslie.likelihood.problem import Problem
+from bayeslie.likelihood.transitions import NO_WEIGHTS
 from bayeslie.results.recover import Posterior
 
 _DRAWS = 1000
 _FEWEST_EFFECTIVE = 50
 
 
-class _Mixture:
+class _LeftOut:
     """Stands in for a problem's likelihood. Scores near the true ones give the parts equal weights."""
 
     def __init__(self, problem: Problem, patterns: np.ndarray, scores: np.ndarray) -> None:
@@ -57,11 +57,10 @@ def _left_out(log_weights: np.ndarray) -> np.ndarray:
     return np.where(enough, totals[-1] - totals[:-1], np.nan)
 
 
-def refit_sites(posterior: Whitened, patterns: np.ndarray, scores: np.ndarray, seed: int) -> np.ndarray:
+def refit_sites(posterior: Target, patterns: np.ndarray, scores: np.ndarray, seed: int) -> np.ndarray:
     """The left-out log density of one site of each of these patterns; NaN where the run says too little."""
-    mixture, target = _Mixture(posterior.density.problem, patterns, scores), copy.copy(posterior)
-    target.density = copy.copy(posterior.density)
-    target.density.problem = mixture  # type: ignore[assignment]
+    mixture = _LeftOut(posterior.problem, patterns, scores)
+    target = posterior.with_likelihood(mixture)
     values = target.values(draw_points(target, _DRAWS, (seed, 0, 1)))
     return scores + _left_out(np.array([mixture.proportions(each)[0] for each in values]))
 
@@ -81,13 +80,13 @@ def refit_sites_over_trees(posterior: Posterior, patterns: np.ndarray, seed: int
     return _left_out(log_expit(odds)[:, None] - np.pad(logs, ((0, 0), (0, 1))))
 
 
-def refit_blocks(posterior: Whitened, values: np.ndarray, members: sparse.csc_array, seed: int) -> np.ndarray:
+def refit_blocks(posterior: Target, values: np.ndarray, members: sparse.csc_array, seed: int) -> np.ndarray:
     """Each block's left-out log density: the evidence of all sites, less that of the others."""
-    problem, scores = posterior.density.problem, []
+    problem, scores = posterior.problem, []
     whole = estimate_evidence(posterior, values, seed).log_evidence
     for block in range(members.shape[0]):
         rest = problem.without(members[[block]].toarray()[0])
-        run = NutsSampler(rest, posterior.density.origin, Settings(chains=2, first_draws=500), seed)
+        run = NutsSampler(rest, posterior.origin, Settings(chains=2, first_draws=500), seed)
         without = evidence_of_run(run, seed)
         scores.append(np.nan if without is None else whole - without.log_evidence)
     return np.array(scores)

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeslie.catalogue import Model, parse_model
+from bayeslie.catalogue import parse_model
+from bayeslie.catalogue.model import Description
 from bayeslie.comparison.averaging import average, support
 from bayeslie.comparison.outcome import Outcome
 from bayeslie.comparison.psis import good_k
@@ -23,7 +24,7 @@ from bayeslie.results.fit import Fit
 from bayeslie.seeds import Seed, make_generator
 
 type Weights = str | Mapping[str, float] | None
-type ModelPrior = Mapping[str, float] | Callable[[Model], float] | None
+type ModelPrior = Mapping[str, float] | Callable[[Description], float] | None
 
 _WEIGHTS = {
     "probability": "probability",
@@ -40,7 +41,7 @@ _SHOWN = [
 class ByModel[Value](Mapping[str, Value]):
     """A dict by a table's labels, in which any spelling of a model finds it."""
 
-    def __init__(self, values: dict[str, Value], models: Mapping[str, Model]) -> None:
+    def __init__(self, values: dict[str, Value], models: Mapping[str, Description]) -> None:
         # On several trees, a model alone does not say which row is meant.
         uses = Counter(models.values())
         self._values, self._labels = values, {models[key]: key for key in values if uses[models[key]] == 1}
@@ -66,7 +67,7 @@ def check_weights(kind: str | Mapping[str, float]) -> None:
         check_choice("weights", kind, (*_WEIGHTS, "aic", "aicc", "bic"))
 
 
-def masses(given: ModelPrior, models: Mapping[str, Model], missing: float) -> pd.Series:
+def masses(given: ModelPrior, models: Mapping[str, Description], missing: float) -> pd.Series:
     """A number for each model, from a dict by any spelling or from a function of the model."""
     result = pd.Series(missing, list(models), dtype=float)
     labels = ByModel({label: label for label in models}, models)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayeslie.catalogue import Substitution, parse_model
+from bayeslie.catalogue import Model, Substitution, parse_model
 from bayeslie.catalogue.model import ModelLike
 from bayeslie.comparison.weights import from_logs
 from bayeslie.data import AlignmentSource, TreeSource
@@ -100,7 +100,7 @@ def select(
 def rank_summary(tables: Mapping[str, pd.DataFrame], *, criterion: str = "bic") -> pd.DataFrame:
     """Each base model's ranks over several results of `select`, as in Table 5 of Woodhams et al.
 
-    In each alignment, models are ranked under the site rates of the best one.
+    In each alignment, models are ranked under the site rates of the best one. Mixtures have no rank.
     """
     check_choice("criterion", criterion, CRITERIA)
     if not (isinstance(tables, Mapping) and {type(each) for each in tables.values()} == {pd.DataFrame}):
@@ -109,7 +109,7 @@ def rank_summary(tables: Mapping[str, pd.DataFrame], *, criterion: str = "bic") 
     bases: dict[Substitution, str] = {}
     for name, table in tables.items():
         scores = table[criterion].dropna().sort_values(kind="stable")
-        models = [parse_model(label) for label in scores.index]
+        models = [model for model in map(parse_model, scores.index) if isinstance(model, Model)]
         kept = [model.substitution for model in models if model.rates == models[0].rates]
         ranks[name] = {bases.setdefault(base, base.name): rank for rank, base in enumerate(kept, 1)}
     each = pd.DataFrame(ranks).rename_axis("model")

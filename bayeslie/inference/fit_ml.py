@@ -1,9 +1,9 @@
 """Maximum likelihood on one tree, from what a user passes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from bayeslie.catalogue.model import ModelLike
+from bayeslie.data.partitions import PartitionSource
 from bayeslie.data.read import AlignmentSource, TreeSource
 from bayeslie.errors import InputError
 from bayeslie.inference.ml.maximum import fit, warn_if_unconverged
@@ -23,7 +23,7 @@ def fit_ml(
     tree: TreeSource | None = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,
-    partitions: Any = None,
+    partitions: PartitionSource | None = None,
     fixed: Priors | None = None,
     cores: int | None = None,
 ) -> Fit:

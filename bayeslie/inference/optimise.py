@@ -20,7 +20,7 @@ _MOST_TRIALS = 25
 class Optimum(NamedTuple):
     point: np.ndarray
     value: float
-    slope: float  # the largest entry of the gradient, in units of the scale
+    max_gradient: float  # the largest entry of the gradient, in units of the scale
 
 
 def maximise(objective: Objective, start: np.ndarray, scale: np.ndarray, tolerance: float) -> Optimum:

@@ -1,11 +1,10 @@
 """The posterior of one model on one topology."""
 
-from typing import Any
-
 import xarray as xr
 
 from bayeslie.catalogue.model import ModelLike
 from bayeslie.data import AlignmentSource, TreeSource
+from bayeslie.data.partitions import PartitionSource
 from bayeslie.inference.mcmc.driver import announce, check_size, drive
 from bayeslie.inference.mcmc.sampling import NutsSampler
 from bayeslie.inference.ml.maximum import first_guess
@@ -28,7 +27,7 @@ def sample(
     priors: Priors | None = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,
-    partitions: Any = None,
+    partitions: PartitionSource | None = None,
     draws: int | None = None,
     tune: int = Settings.tune,
     chains: int = Settings.chains,

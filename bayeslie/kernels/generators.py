@@ -96,19 +96,19 @@ def rate_matrix_pullback(
         for base in range(4):
             d_composition[base] -= d_flow * generator[base, base]
     else:
-        mean_slope, weight = d_flow + total(load(d_composition, 0) * load(composition, 0)), 0.0
+        mean_derivative, weight = d_flow + total(load(d_composition, 0) * load(composition, 0)), 0.0
         for tree in range(64):
             first, second, third = _rates(generator, tree)
             base = tree // 16
-            slope = d_composition[base] - d_flow * generator[base, base] - mean_slope
+            derivative = d_composition[base] - d_flow * generator[base, base] - mean_derivative
             weight += first * second * third
-            d_cells[_TREES[tree, 0]] += slope * second * third
-            d_cells[_TREES[tree, 1]] += slope * first * third
-            d_cells[_TREES[tree, 2]] += slope * first * second
+            d_cells[_TREES[tree, 0]] += derivative * second * third
+            d_cells[_TREES[tree, 1]] += derivative * first * third
+            d_cells[_TREES[tree, 2]] += derivative * first * second
     for cell in range(16):
         row, column = cell // 4, cell % 4
         if row != column:
             direct = d_generator[row, column] - d_generator[row, row] + d_flow * composition[row]
-            slope = factor * (direct + d_cells[cell] / weight)
-            d_values[RATES + cell] += slope * values[FREQUENCIES + column]
-            d_values[FREQUENCIES + column] += slope * values[RATES + cell]
+            derivative = factor * (direct + d_cells[cell] / weight)
+            d_values[RATES + cell] += derivative * values[FREQUENCIES + column]
+            d_values[FREQUENCIES + column] += derivative * values[RATES + cell]

@@ -189,7 +189,7 @@ def attached_log_likelihood(partials: Partials, node: int, upper: int, lower: in
 
 
 @threaded
-def begin(partials: Partials) -> float:
+def initialise(partials: Partials) -> float:
     """Take up a new tree or new parameters, and return the log-likelihood."""
     size = partials.links.shape[1]
     for node in range(size - 1):

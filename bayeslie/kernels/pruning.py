@@ -28,6 +28,8 @@ from bayeslie.kernels.simd import (
 
 _SAFE_LIKELIHOOD = 1e-270
 _NO_MAGNITUDE = -1e9
+# Of partial likelihoods. To compute those of further classes twice is faster than to fetch them from memory.
+_MOST_KEPT_ROWS = 2**16
 
 
 @internal
@@ -151,6 +153,13 @@ def _pre_order(
 
 
 @internal
+def _fetch(matrices: np.ndarray, sink: np.ndarray) -> None:
+    """Read them into the cache. Memory gives them in order far faster than in the order of the tree."""
+    for row in range(0, matrices.size // 4, 2):
+        accumulate(sink, 0, load(matrices, row))
+
+
+@internal
 def logarithm(values: Vector) -> Vector:
     """The natural logarithm of positive normal numbers, by the series for artanh, to the last digit."""
     power = exponent(values * broadcast(2**0.5))
@@ -198,8 +207,10 @@ def prune(
     for block in range(len(all_bounds)):
         height = max(height, FIRST_ROW + all_bounds[block, n_steps - 1] - all_bounds[block, 0])
         width = max(width, all_bounds[block, n_steps] - all_bounds[block, n_steps - 1] + 3)
-    partials = np.empty((n_classes, height, 4))
-    exponents = np.empty((n_classes, 0, 4))
+    n_kept = min(n_classes, max(_MOST_KEPT_ROWS // height, 4))
+    # The spare room is never touched. With it, malloc keeps the matrices' pages from one call to the next.
+    partials = np.empty((n_kept + matrices.size // (2 * height) * (n_kept < n_classes), height, 4))
+    exponents, mixtures = np.empty((n_kept, 0, 4)), np.empty((width, 4))
     d_partials = np.zeros((height if len(weights) else 0, 4))
     likelihoods, powers, logs = np.zeros(width), np.zeros(width), np.zeros(len(constant) + 3)
     d_matrices, d_root, d_invariant = np.zeros(matrices.shape), np.zeros(root.shape), np.zeros(4)
@@ -208,9 +219,8 @@ def prune(
     for mask in range(16):
         indicator = pack(mask & 1, mask >> 1 & 1, mask >> 2 & 1, mask >> 3)
         by_mask[mask] = total(indicator * load(invariant, 0))
-        for site_class in range(n_classes):
-            store(partials, site_class * height + mask, indicator)
-            store(partials, site_class * height + ROOT_ROW, load(root, site_class))
+        for place in range(n_kept):
+            store(partials, place * height + mask, indicator)
 
     value, done, block = 0.0, 0, 0
     scaled = len(constant) < 0
@@ -218,44 +228,42 @@ def prune(
         bounds = all_bounds[block]
         start = bounds[n_steps - 1]
         size = bounds[n_steps] - start
+        for pattern in range(size):
+            store(mixtures, pattern, zero)
+            if scaled:
+                powers[pattern] = lane(
+                    _magnitude(broadcast(item(by_mask, item(constant, done + pattern))), zero), 0
+                )
         for site_class in range(n_classes):
-            _post_order(
-                matrices[site_class],
-                steps,
-                bounds,
-                pairs,
-                partials[site_class],
-                exponents[site_class],
-                scaled,
-            )
+            own, own_exponents = partials[site_class % n_kept], exponents[site_class % n_kept]
+            if n_kept < n_classes:
+                _fetch(matrices[site_class], own[ROOT_ROW])
+            store(own, ROOT_ROW, load(root, site_class))
+            _post_order(matrices[site_class], steps, bounds, pairs, own, own_exponents, scaled)
+            for pattern in range(size):
+                left, right = item(pairs, 2 * (start + pattern)), item(pairs, 2 * (start + pattern) + 1)
+                product = load(own, left) * load(own, right)
+                if scaled:
+                    carried, power = (
+                        load(own_exponents, left) + load(own_exponents, right),
+                        broadcast(powers[pattern]),
+                    )
+                    largest = _magnitude(product, carried)
+                    largest = choose(largest, power, largest, power)
+                    store(mixtures, pattern, load(mixtures, pattern) * power_of_two(power - largest))
+                    product, powers[pattern] = product * power_of_two(carried - largest), lane(largest, 0)
+                accumulate(mixtures, pattern, product)
 
         safe = True
         for pattern in range(size):
-            left, right = item(pairs, 2 * (start + pattern)), item(pairs, 2 * (start + pattern) + 1)
             unchanged = item(by_mask, item(constant, done + pattern))
-            mixture = zero
             if scaled:
-                power = _magnitude(broadcast(unchanged), zero)
-                for offset in range(0, n_classes * height, height):
-                    product = load(partials, offset + left) * load(partials, offset + right)
-                    carried = load(exponents, offset + left) + load(exponents, offset + right)
-                    largest = _magnitude(product, carried)
-                    largest = choose(largest, power, largest, power)
-                    mixture = mixture * power_of_two(power - largest) + product * power_of_two(
-                        carried - largest
-                    )
-                    power = largest
-                powers[pattern] = lane(power, 0)
-                unchanged *= lane(power_of_two(zero - power), 0)
-            else:
-                for site_class in range(n_classes):
-                    offset = site_class * height
-                    mixture = mixture + load(partials, offset + left) * load(partials, offset + right)
-            likelihood = likelihoods[pattern] = total(mixture) + unchanged
+                unchanged *= lane(power_of_two(broadcast(-powers[pattern])), 0)
+            likelihood = likelihoods[pattern] = total(load(mixtures, pattern)) + unchanged
             safe &= likelihood > _SAFE_LIKELIHOOD
         if not (safe or scaled):
             scaled = True
-            exponents = np.zeros((n_classes, height, 4))
+            exponents = np.zeros((n_kept, height, 4))
             continue
 
         block_logs = logs[done:]
@@ -274,8 +282,13 @@ def prune(
                 mask = item(constant, done + pattern)
                 if mask:
                     d_by_mask[mask] += ratio * lane(power_of_two(broadcast(-powers[pattern])), 0)
-            for site_class in range(n_classes):
-                own, own_exponents = partials[site_class], exponents[site_class]
+            for site_class in range(n_classes - 1, -1, -1):
+                own, own_exponents = partials[site_class % n_kept], exponents[site_class % n_kept]
+                if site_class < n_classes - n_kept:
+                    _fetch(matrices[site_class], own[ROOT_ROW])
+                    _fetch(d_matrices[site_class], own[ROOT_ROW])
+                    store(own, ROOT_ROW, load(root, site_class))
+                    _post_order(matrices[site_class], steps, bounds, pairs, own, own_exponents, scaled)
                 for pattern in range(size):
                     left, right = item(pairs, 2 * (start + pattern)), item(pairs, 2 * (start + pattern) + 1)
                     d_product = broadcast(item(likelihoods, pattern))

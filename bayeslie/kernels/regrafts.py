@@ -20,7 +20,7 @@ from bayeslie.kernels.partials import (
     RIGHT,
     Partials,
     attached_log_likelihood,
-    begin,
+    initialise,
     propagate,
     set_matrices,
     sibling,
@@ -239,7 +239,7 @@ def _mark(links: np.ndarray, node: int, mark: int) -> None:
 
 
 @threaded
-def sweep(
+def spr_round(
     partials: Partials, rules: Rules, order: np.ndarray, seed: int, trials: np.ndarray
 ) -> tuple[float, int]:
     """Try to move each subtree in `order`; return the change of the log-likelihood and the number moved.
@@ -249,7 +249,7 @@ def sweep(
     np.random.seed(seed)
     links, lengths, ready, size = partials.links, partials.lengths, partials.ready, partials.links.shape[1]
     gains, line, greedy = np.empty(size - 1), np.empty((3, _MOST_KNOTS)), rules.inverse_temperature == np.inf
-    value = start = begin(partials)
+    value = start = initialise(partials)
     n_moved = 0
     for index in range(len(order)):
         subtree = order[index]

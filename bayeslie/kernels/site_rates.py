@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslie.kernels.jit import allocating, internal
 
-RATE, SHARE, _BY_SHAPE = range(3)
+RATE, PROPORTION, BY_SHAPE = range(3)
 # Beyond this shape the series is slow and the gamma is a normal, whose spread falls as 1 / sqrt(shape).
 _NORMAL_SHAPE = 1e5
 # Below this one the fastest class already has all the rate.
@@ -32,15 +32,15 @@ def _series(shape: float, point: float) -> tuple[float, float]:
 
     With h = x ** a exp(-x) / Gamma(a + 1), the incomplete gamma P(a, x) is h (1 + S) and P(a + 1, x) is h S.
     """
-    term, harmonic, value, slope = 1.0, 0.0, 0.0, 0.0
+    term, harmonic, value, derivative = 1.0, 0.0, 0.0, 0.0
     while term > 1e-17 * value:
         shape += 1
         inverse = 1 / shape
         term *= point * inverse
         harmonic += inverse
         value += term
-        slope -= term * harmonic
-    return value, slope
+        derivative -= term * harmonic
+    return value, derivative
 
 
 @internal
@@ -54,12 +54,12 @@ def _gamma_rates(true_shape: float, result: np.ndarray) -> None:
         mean = 1.0
         d_mean = 0.0
         if site_class < n_classes - 1:
-            share = (site_class + 1) / n_classes
-            log_share = math.log(share)
+            proportion = (site_class + 1) / n_classes
+            log_proportion = math.log(proportion)
             # Start from the better of the bound for small shapes and the Wilson-Hilferty cube.
-            normal = 4.91 * (share**0.14 - (1 - share) ** 0.14)
+            normal = 4.91 * (proportion**0.14 - (1 - proportion) ** 0.14)
             cube = max(1 - 1 / (9 * shape) + normal / math.sqrt(9 * shape), 0.0)
-            log_point = max((log_share + log_gamma) / shape, math.log(shape) + 3 * np.log(cube))
+            log_point = max((log_proportion + log_gamma) / shape, math.log(shape) + 3 * np.log(cube))
             step = point = series = d_series = 1.0
             # log P is concave in log x, so Newton's method cannot stray.
             for _ in range(50):
@@ -67,24 +67,26 @@ def _gamma_rates(true_shape: float, result: np.ndarray) -> None:
                 series, d_series = _series(shape, point)
                 if abs(step) < 1e-7:
                     break
-                error = shape * log_point - point - log_gamma + math.log1p(series) - log_share
+                error = shape * log_point - point - log_gamma + math.log1p(series) - log_proportion
                 step = error * (1 + series) / shape
                 log_point -= step
-            mean = share * series / (1 + series)
-            d_log_share = log_point - digamma + d_series / (1 + series)
-            d_log_point = -d_log_share * (1 + series) / shape
-            d_mean = mean * (log_point - digamma) + share / (1 + series) * (d_series + point * d_log_point)
+            mean = proportion * series / (1 + series)
+            d_log_proportion = log_point - digamma + d_series / (1 + series)
+            d_log_point = -d_log_proportion * (1 + series) / shape
+            d_mean = mean * (log_point - digamma) + proportion / (1 + series) * (
+                d_series + point * d_log_point
+            )
         rate, d_rate = n_classes * (mean - below), n_classes * (d_mean - d_below)
         if true_shape > _NORMAL_SHAPE:
             rate = 1 + (rate - 1) * math.sqrt(shape / true_shape)
             d_rate = (1 - rate) / (2 * true_shape)
-        result[RATE, site_class], result[_BY_SHAPE, site_class] = rate, d_rate
+        result[RATE, site_class], result[BY_SHAPE, site_class] = rate, d_rate
         below, d_below = mean, d_mean
 
 
 @allocating
 def site_classes(shape: float, free: np.ndarray, p_invariant: float, n_classes: int) -> np.ndarray:
-    """Rows RATE and SHARE of the classes of variable sites. The mean rate of all sites is one.
+    """Rows RATE and PROPORTION of the classes of variable sites. The mean rate of all sites is one.
 
     `free` is empty, or holds the classes' weights, which sum to one, and then the steps from zero through
     their rates, on any scale. The rates therefore ascend.
@@ -99,10 +101,10 @@ def site_classes(shape: float, free: np.ndarray, p_invariant: float, n_classes: 
             weight = free[site_class]
             level = classes[RATE, site_class] = level + free[n_classes + site_class]
         mean += weight * classes[RATE, site_class]
-        classes[SHARE, site_class] = weight * variable
+        classes[PROPORTION, site_class] = weight * variable
     for site_class in range(n_classes):
         classes[RATE, site_class] /= variable * mean
-        classes[_BY_SHAPE, site_class] /= variable
+        classes[BY_SHAPE, site_class] /= variable
     return classes
 
 
@@ -110,17 +112,19 @@ def site_classes(shape: float, free: np.ndarray, p_invariant: float, n_classes: 
 def site_classes_pullback(
     free: np.ndarray, p_invariant: float, classes: np.ndarray, d_classes: np.ndarray, d_free: np.ndarray
 ) -> tuple[float, float]:
-    """Fill in `d_free`, and return the derivatives by the shape and by the invariable share."""
+    """Fill in `d_free`, and return the derivatives by the shape and by the invariable proportion."""
     n_classes, variable = classes.shape[1], 1 - p_invariant
     d_shape = d_scale = d_variable = fastest = 0.0
     for site_class in range(n_classes):
-        d_shape += d_classes[RATE, site_class] * classes[_BY_SHAPE, site_class]
+        d_shape += d_classes[RATE, site_class] * classes[BY_SHAPE, site_class]
         d_scale += d_classes[RATE, site_class] * classes[RATE, site_class]
-        d_variable += d_classes[SHARE, site_class] * classes[SHARE, site_class]
+        d_variable += d_classes[PROPORTION, site_class] * classes[PROPORTION, site_class]
         fastest += free[n_classes + site_class] if len(free) else 0.0
     d_level = 0.0
     for site_class in range(len(free) // 2 - 1, -1, -1):
-        d_free[site_class] = variable * (d_classes[SHARE, site_class] - d_scale * classes[RATE, site_class])
-        d_level += d_classes[RATE, site_class] - d_scale * classes[SHARE, site_class]
+        d_free[site_class] = variable * (
+            d_classes[PROPORTION, site_class] - d_scale * classes[RATE, site_class]
+        )
+        d_level += d_classes[RATE, site_class] - d_scale * classes[PROPORTION, site_class]
         d_free[n_classes + site_class] = d_level * classes[RATE, n_classes - 1] / fastest
     return d_shape, (d_scale - d_variable) / variable

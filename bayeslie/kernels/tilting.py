@@ -82,13 +82,13 @@ def tilt_into(
 
 
 @internal
-def _through_rows(tilted: np.ndarray, edge: int, slopes: np.ndarray, out: np.ndarray) -> None:
-    """From slopes by a row-normalised matrix to those by the logs of its cells before that."""
+def _through_rows(tilted: np.ndarray, edge: int, gradients: np.ndarray, out: np.ndarray) -> None:
+    """From gradients by a row-normalised matrix to those by the logs of its cells before that."""
     for base in range(4):
         row = load(tilted, 4 * edge + base)
-        # Measured from the diagonal, the slopes of a short edge do not cancel.
-        slope = load(slopes, base) - broadcast(slopes[base, base])
-        store(out, base, row * (slope - broadcast(total(slope * row))))
+        # Measured from the diagonal, the gradients of a short edge do not cancel.
+        gradient = load(gradients, base) - broadcast(gradients[base, base])
+        store(out, base, row * (gradient - broadcast(total(gradient * row))))
 
 
 @threaded
@@ -105,22 +105,22 @@ def tilt_pullback(
         np.empty(len(multipliers)),
         np.zeros(4),
     )
-    slopes, by_logs, response, pull = np.empty((4, 4)), np.empty((4, 4)), np.empty((4, 4)), np.empty(4)
+    gradients, by_logs, response, pull = np.empty((4, 4)), np.empty((4, 4)), np.empty((4, 4)), np.empty(4)
     tiny = broadcast(1e-300)
     for edge in range(matrices.shape[1]):
         first = 4 * edge
         for base in range(4):
-            store(slopes, base, load(d_tilted, first + base))
-        _through_rows(tilted, edge, slopes, by_logs)
+            store(gradients, base, load(d_tilted, first + base))
+        _through_rows(tilted, edge, gradients, by_logs)
         if len(composition) and _response(tilted, edge, composition, response):
             store(pull, 0, load(by_logs, 0) + load(by_logs, 1) + load(by_logs, 2) + load(by_logs, 3))
             solve(response, 3, pull)
             for base in range(4):
-                accumulate(slopes, base, broadcast(-composition[base]) * load(pull, 0))
+                accumulate(gradients, base, broadcast(-composition[base]) * load(pull, 0))
                 d_composition[base] += total(
                     load(tilted, first + base) * (broadcast(pull[base]) - load(pull, 0))
                 )
-            _through_rows(tilted, edge, slopes, by_logs)
+            _through_rows(tilted, edge, gradients, by_logs)
         for base in range(4):
             store(d_matrices, first + base, load(by_logs, base) / (load(matrices, first + base) + tiny))
             store(d_multipliers, first + base, load(by_logs, base) / (load(multipliers, first + base) + tiny))

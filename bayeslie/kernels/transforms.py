@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslie.kernels.jit import allocating, kernel
+from bayeslie.kernels.jit import allocating, internal, kernel
 from bayeslie.kernels.pruning import drop_overflow
 from bayeslie.kernels.simplex import normalise, project, project_pullback
 
@@ -30,8 +30,9 @@ class LogTransform(NamedTuple):
     centre: np.ndarray  # (mass,): the logs at the origin
     systems: np.ndarray  # the flattened systems of those simplices that are constrained
     system_bounds: np.ndarray  # (simplex + 1,): where each one's starts
-    terms: np.ndarray  # (3, mass): factors of the log mass and of the mass; whether it counts in the total
-    total_terms: np.ndarray  # (3,): factors of the log total and of the total; a constant
+    terms: np.ndarray  # (2, mass): factors of the log mass and of the mass
+    totals: np.ndarray  # (total, 4): start and stop of some masses; factors of the log of their sum and of it
+    constant: float
 
 
 @allocating
@@ -62,6 +63,14 @@ def _system(transform: LogTransform, simplex: int, size: int) -> np.ndarray:
     return flat.reshape(len(flat) // (size + 1), size + 1)
 
 
+@internal
+def _total(masses: np.ndarray, totals: np.ndarray, row: int) -> float:
+    whole = 0.0
+    for mass in range(int(totals[row, 0]), int(totals[row, 1])):
+        whole += masses[mass]
+    return whole
+
+
 @kernel
 def from_logs(
     point: np.ndarray, parameter_map: ParameterMap, transform: LogTransform
@@ -69,7 +78,7 @@ def from_logs(
     """The values, the masses, and the log prior density of the point."""
     terms = transform.terms
     logs, masses = transform.centre.copy(), np.empty(terms.shape[1])
-    density = transform.total_terms[2]
+    density = transform.constant
     for axis in range(len(point)):
         logs[transform.pivots[axis]] += point[axis]
     for mass in range(len(masses)):
@@ -81,12 +90,11 @@ def from_logs(
             density += project(system, logs[start:stop], masses[start:stop])
         else:
             normalise(logs[start:stop], masses[start:stop])
-    whole = 0.0
     for mass in range(len(masses)):
         density += terms[0, mass] * logs[mass] + terms[1, mass] * masses[mass]
-        whole += terms[2, mass] * masses[mass]
-    if whole > 0:
-        density += transform.total_terms[0] * np.log(whole) + transform.total_terms[1] * whole
+    for row in range(len(transform.totals)):
+        whole = _total(masses, transform.totals, row)
+        density += transform.totals[row, 2] * np.log(whole) + transform.totals[row, 3] * whole
     return _map_to_values(masses, parameter_map), masses, density if abs(density) < np.inf else -np.inf
 
 
@@ -95,16 +103,14 @@ def from_logs_pullback(
     parameter_map: ParameterMap, transform: LogTransform, masses: np.ndarray, d_values: np.ndarray
 ) -> np.ndarray:
     """The gradient of the log prior density, plus that of a function with these derivatives by the values."""
-    terms = transform.terms
-    whole = 0.0
-    for mass in range(len(masses)):
-        whole += terms[2, mass] * masses[mass]
-    d_whole = transform.total_terms[0] / whole + transform.total_terms[1] if whole > 0 else 0.0
+    terms, totals = transform.terms, transform.totals
     d_logs = _map_to_values_pullback(masses, parameter_map, d_values)
+    for row in range(len(totals)):
+        d_whole = totals[row, 2] / _total(masses, totals, row) + totals[row, 3]
+        for mass in range(int(totals[row, 0]), int(totals[row, 1])):
+            d_logs[mass] += d_whole
     for mass in range(len(masses)):
-        d_logs[mass] = terms[0, mass] + masses[mass] * (
-            d_logs[mass] + terms[1, mass] + terms[2, mass] * d_whole
-        )
+        d_logs[mass] = terms[0, mass] + masses[mass] * (d_logs[mass] + terms[1, mass])
     for simplex in range(len(parameter_map.simplices)):
         start, stop = parameter_map.simplices[simplex, 0], parameter_map.simplices[simplex, 1]
         system = _system(transform, simplex, stop - start)

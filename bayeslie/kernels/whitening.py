@@ -18,14 +18,14 @@ from bayeslie.kernels.jit import allocating, internal, kernel
 
 # How far the slopes of a skewed coordinate's two tails may part: 1 -+ _BEND / 3.
 _BEND = 2.25
-SCALE, SKEW, POOLED, DRIFT = range(4)
+SCALE, SKEW, HIERARCHICAL, DRIFT = range(4)
 
 
 class Whitening(NamedTuple):
     """Before the bend, x = scale * blocks(z + axes' (stretch * axes z))."""
 
-    # (4, coordinate): SCALE; SKEW, where 1 straightens the log of a gamma variable; POOLED, the proportion of
-    # its precision that is due to the concentration; DRIFT, the slope of its mode on the log concentration
+    # (4, coordinate): SCALE; SKEW, where 1 straightens the log of a gamma variable; HIERARCHICAL, how
+    # much of its precision is due to the concentration; DRIFT, the slope of its mode on the log concentration
     rows: np.ndarray
     axes: np.ndarray  # (rank, coordinate), orthonormal
     stretched: np.ndarray  # (coordinate, rank): their transpose, times each one's stretch
@@ -110,7 +110,7 @@ def unwhiten(point: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.nd
     if hyperparameter >= 0:
         growth = _growth(bent[hyperparameter])
         for index in range(len(point)):
-            precision = 1 + rows[POOLED, index] * growth
+            precision = 1 + rows[HIERARCHICAL, index] * growth
             bent[index] = bent[index] / math.sqrt(precision) + rows[DRIFT, index] * growth / precision
             log_jacobian -= np.log(precision) / 2
     return bent, straight, log_jacobian + np.log(product)
@@ -125,10 +125,10 @@ def unwhiten_pullback(
     if hyperparameter >= 0:
         growth, d_log = _growth(bent[hyperparameter]), 0.0
         for index in range(len(bent)):
-            precision = 1 + rows[POOLED, index] * growth
-            shift, slope = _proportion_change(growth, rows[POOLED, index])
+            precision = 1 + rows[HIERARCHICAL, index] * growth
+            shift, slope = _proportion_change(growth, rows[HIERARCHICAL, index])
             own = bent[index] - rows[DRIFT, index] * shift
-            narrowing = rows[POOLED, index] * slope * precision / 2
+            narrowing = rows[HIERARCHICAL, index] * slope * precision / 2
             d_log += gradient[index] * (rows[DRIFT, index] * slope - own * narrowing) - narrowing
             gradient[index] /= math.sqrt(precision)
         gradient[hyperparameter] += d_log
@@ -154,7 +154,7 @@ def whiten(point: np.ndarray, inverse: Whitening) -> None:
     if hyperparameter >= 0:
         growth = _growth(point[hyperparameter])
         for index in range(len(point)):
-            precision = 1 + rows[POOLED, index] * growth
+            precision = 1 + rows[HIERARCHICAL, index] * growth
             point[index] = (point[index] - rows[DRIFT, index] * growth / precision) * math.sqrt(precision)
     for lead in range(len(leads)):
         at = leads[lead]

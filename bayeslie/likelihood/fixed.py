@@ -1,23 +1,25 @@
 """The likelihood and simulation at parameters that the user gives."""
 
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslie.catalogue.model import MAX_GAMMA_CLASSES
+from bayeslie.catalogue.strings import MAX_GAMMA_CLASSES
 from bayeslie.data import Alignment, AlignmentSource, Tree, TreeSource, read_alignment, read_tree
 from bayeslie.errors import InputError, check_count
 from bayeslie.kernels import generators, process
-from bayeslie.likelihood.homogeneous import pack_values, refuse_constant_sites
+from bayeslie.likelihood.backend import Array
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.parameters import known_lengths
-from bayeslie.likelihood.problem import NO_WEIGHTS, Arrays
 from bayeslie.likelihood.simulation import draw_states
+from bayeslie.likelihood.site_models import refuse_constant_sites
 from bayeslie.likelihood.sites import Sites
+from bayeslie.likelihood.transitions import NO_WEIGHTS, Arrays
 from bayeslie.limits import check_limit
-from bayeslie.seeds import make_generator
+from bayeslie.seeds import Seed, make_generator
 
 type Shape = tuple[int | None, ...]
 
@@ -38,11 +40,32 @@ def check_shapes(shapes: Mapping[str, Shape], tree: Tree) -> dict[str, Shape]:
     return wanted
 
 
-def form_of(tree: Tree, gamma_shape: Any, gamma_classes: int) -> np.ndarray:
-    n_classes = (
-        1 if gamma_shape is None else check_count("gamma_classes", gamma_classes, most=MAX_GAMMA_CLASSES)
-    )
-    return process.make_form(np.zeros(tree.n_edges, int), n_classes)
+def n_gamma_classes(gamma_shape: object, gamma_classes: int) -> int:
+    return 1 if gamma_shape is None else check_count("gamma_classes", gamma_classes, most=MAX_GAMMA_CLASSES)
+
+
+def one_process(
+    xp: ModuleType, given: Mapping[str, Array], n_edges: int, n_classes: int
+) -> tuple[Array, np.ndarray, np.ndarray]:
+    """The arguments of `kernels.process` for these parameters; `xp` is NumPy or PyTensor's tensor module."""
+    defaults = {
+        "rate_matrix": np.ones(16),
+        "frequencies": np.ones(4),
+        "lengths": np.zeros(n_edges),
+        "weight": np.ones(1),
+        "gamma_shape": np.ones(1),
+        "p_invariant": np.zeros(1),
+        "invariant_frequencies": np.zeros(4),
+        "root_frequencies": np.zeros(4),
+        "free_classes": np.zeros(2 * n_classes * ("free_classes" in given)),
+    }
+    given = {**given, "lengths": given["branch_length"]}
+    values = xp.concatenate([given.get(name, default).reshape((-1,)) for name, default in defaults.items()])
+    ends = np.cumsum([each.size for each in defaults.values()])
+    slots = dict(zip(defaults, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+    blocks = np.append(slots.pop("rate_matrix"), slots.pop("frequencies"))
+    row = process.make_slots(n_classes=n_classes, at_root=False, blocks=blocks, **slots)
+    return values, row[None], process.make_groups(np.zeros(n_edges, int))
 
 
 def _checked(tree: Tree, given: Mapping[str, ArrayLike | None]) -> dict[str, np.ndarray]:
@@ -77,7 +100,7 @@ def _checked(tree: Tree, given: Mapping[str, ArrayLike | None]) -> dict[str, np.
 def _from_joint(tree: Tree, given: dict[str, np.ndarray]) -> Arrays:
     if extra := {"rate_matrix", "gamma_shape", "root_frequencies", "class_rates"} & set(given):
         raise InputError(f"{extra.pop()} has no meaning beside joint_matrix.")
-    joint, share = given["joint_matrix"], given.get("p_invariant", 0.0)
+    joint, proportion = given["joint_matrix"], given.get("p_invariant", 0.0)
     above = joint.sum(axis=2)
     nodes = np.vstack([joint.sum(axis=1), above[-1]])
     errors = np.abs(above - nodes[tree.parent]).max(axis=1) + np.abs(above.sum(axis=1) - 1)
@@ -89,8 +112,8 @@ def _from_joint(tree: Tree, given: dict[str, np.ndarray]) -> Arrays:
     root = nodes[-1] / nodes[-1].sum()
     return (
         (joint / above[..., None])[None],
-        root[None] * (1 - share),
-        given.get("invariant_frequencies", root) * share,
+        root[None] * (1 - proportion),
+        given.get("invariant_frequencies", root) * proportion,
     )
 
 
@@ -107,7 +130,7 @@ def _arrays(
     known_lengths(tree)
     if outgroup is not None or not tree.rooted:
         tree = tree.rooted_at_midpoint() if outgroup is None else tree.rooted_on(outgroup)
-    numbers, form = _checked(tree, given), form_of(tree, given["gamma_shape"], gamma_classes)
+    numbers, n_classes = _checked(tree, given), n_gamma_classes(given["gamma_shape"], gamma_classes)
     if free := [numbers.pop(name) for name in ("class_rates", "class_weights") if name in numbers]:
         if len(free) < 2 or "gamma_shape" in numbers or not free[0] @ free[1] > 0:
             raise InputError(
@@ -115,13 +138,13 @@ def _arrays(
             )
         order = np.argsort(free[0])
         numbers["free_classes"] = np.append(free[1][order], np.diff(free[0][order], prepend=0))
-        form = process.make_form(np.zeros(tree.n_edges, int), len(order), free_rates=True)
-    values = pack_values(np, branch_length=tree.lengths, **numbers)
+        n_classes = len(order)
+    values, *layout = one_process(np, numbers | {"branch_length": tree.lengths}, tree.n_edges, n_classes)
     if not generators.rate_matrix(values)[2]:
         raise InputError(
             "rate_matrix has no single equilibrium at which bases change, so it cannot be scaled."
         )
-    return tree, process.process(values, form)[:3]
+    return tree, process.process(values, *layout)[:3]
 
 
 def in_order_of(tree: Tree, source: AlignmentSource) -> Alignment:
@@ -165,7 +188,7 @@ def log_likelihood(
     ascertained
         Condition on every site being variable.
     p_invariant
-        The share of invariable sites. The rates of the others are divided by 1 - p_invariant.
+        The proportion of invariable sites. The rates of the others are divided by 1 - p_invariant.
     invariant_frequencies, root_frequencies : (4,)
         The composition at the root is by default the equilibrium, and that of invariable sites the root's.
     """
@@ -195,7 +218,7 @@ def log_likelihood(
     return float(logs @ sites.alignment.counts)
 
 
-def simulate(tree: TreeSource, n_sites: int, *, random_seed: Any = None, **parameters: Any) -> Alignment:
+def simulate(tree: TreeSource, n_sites: int, *, random_seed: Seed = None, **parameters: Any) -> Alignment:
     """An alignment drawn from the distribution whose density `log_likelihood` gives, with its keywords.
 
     To draw from a fitted model of any family, use `Fit.simulate`.

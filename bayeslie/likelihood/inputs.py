@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslie.catalogue import Model
-from bayeslie.catalogue.model import Composite
+from bayeslie.catalogue.model import Description
 from bayeslie.data import (
     Alignment,
     AlignmentSource,
@@ -113,9 +112,12 @@ class Inputs:
         """Unrooted for a likelihood that ignores the root; else as rooted, or at the midpoint."""
         return self._rooted if rooted else self._unrooted
 
-    def sites_for(self, model: Model | Composite) -> Sites:
-        is_joint = isinstance(model, Model) and model.substitution.joint
-        return self._directed if is_joint else self.sites(rooted=model.sees_root)
+    def sites_for(self, model: Description) -> Sites:
+        return (
+            self._directed
+            if model.is_directed and not model.sees_root
+            else self.sites(rooted=model.sees_root)
+        )
 
     @functools.cached_property
     def _directed(self) -> Sites:

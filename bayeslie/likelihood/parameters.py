@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayeslie.catalogue import OFF_DIAGONAL, PAIRS
 from bayeslie.catalogue.registry import nearest
@@ -13,49 +13,59 @@ from bayeslie.errors import InputError
 from bayeslie.likelihood.priors import DEFAULT_PRIORS, Prior, terms_of
 from bayeslie.likelihood.simplex import ConstrainedSimplex
 
-type Priors = Mapping[str, Any]
+type Priors = Mapping[str, Prior | ArrayLike]  # a prior, or the value to hold
 
 _LARGEST_START = 5.0
 CHANGES = tuple(f"{BASES[row]}>{BASES[column]}" for row, column in zip(*OFF_DIAGONAL, strict=True))
 
 
+LABELS = dict.fromkeys(("base", "from_base", "to_base"), tuple(BASES)) | {"pair": PAIRS, "change": CHANGES}
+
+
 def coordinates(tree: Tree) -> dict[str, list[str]]:
-    """The labels of every named dimension."""
-    bases: dict[str, Any] = dict.fromkeys(("base", "from_base", "to_base"), BASES)
-    bases["node"] = (*tree.edge_labels, "root")
-    labels = {**bases, "pair": PAIRS, "change": CHANGES, "edge": tree.edge_labels, "taxon": tree.taxa}
+    """The labels of the dimensions that every model has."""
+    labels = LABELS | {"node": (*tree.edge_labels, "root"), "edge": tree.edge_labels, "taxon": tree.taxa}
     return {dimension: list(names) for dimension, names in labels.items()}
+
+
+_NONE = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """An array of positive numbers, or of shares that lie on a slice of the simplex."""
+    """An array of positive numbers, or of proportions on a constrained simplex."""
 
     name: str
+    key: str  # its name without any part or component, under which it has its default prior
     dims: tuple[str, ...]
-    targets: np.ndarray  # (copy, *shape): where each element goes among the likelihood's values
     start: np.ndarray  # a rough estimate; the value itself if there is no prior
     information: float  # roughly how many observations bear on it; it only scales the first steps
     simplex: ConstrainedSimplex | None = None
     upper: float = np.inf
+    pair: np.ndarray = field(default_factory=lambda: _NONE)  # elements known mostly by their sum
+    aliases: tuple[str, ...] = ()  # names in `priors` that come after its own and before its key
+    default: Prior | None = None  # in place of its key's
+    hyperparameter: str = ""  # the parameter that is the concentration of its symmetric Dirichlet prior
+    by_group: bool = False  # whether each row belongs to a group of edges
+    unfixable: str = ""  # why it cannot be held at a value
+    slots: np.ndarray = field(default_factory=lambda: _NONE)  # where its elements are among the values
     prior: Prior | None = None
     total: Prior | None = None  # on the sum, when `prior` is a Dirichlet on the proportions
-    pair: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # elements known mostly by their sum
-    prior_name: str = ""  # its key in `priors`, if that is not its name
-    hyperparameter: str = ""  # the parameter that is the concentration of its symmetric Dirichlet prior
 
     @property
-    def key(self) -> str:
-        return self.prior_name or self.name
+    def prior_names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases, self.key
 
     @property
     def concentration(self) -> np.ndarray:
-        """The parameters of its Dirichlet prior, for the masses of its slice if it has one."""
+        """The parameters of its Dirichlet prior, for the masses of its simplex if it has one."""
         assert self.prior is not None
         of_elements = self.prior.concentration(self.start.shape[-1])
         return of_elements if self.simplex is None else self.simplex.concentration(of_elements)
 
-    def fixed_at(self, value: Any) -> "Parameter":
+    def fixed_at(self, value: ArrayLike) -> "Parameter":
+        if self.unfixable:
+            raise InputError(self.unfixable)
         try:
             numbers = np.broadcast_to(np.asarray(value, dtype=float), self.start.shape).copy()
         except (TypeError, ValueError):
@@ -111,14 +121,16 @@ def apply_priors(parameters: Iterable[Parameter], priors: Priors, tree: Tree) ->
             hyperparameter = next(each for each in result if each.name == parameter.hyperparameter)
             result.append(parameter.with_prior(Prior("Dirichlet", a=hyperparameter.start)))
             continue
-        given = priors.get(parameter.name, priors.get(parameter.key, DEFAULT_PRIORS[parameter.key]))
+        named = (priors[name] for name in parameter.prior_names if name in priors)
+        given = next(named, parameter.default or DEFAULT_PRIORS[parameter.key])
         total = None
         if parameter.key == "branch_length":
             if isinstance(given, str) and given == "tree":
                 given = known_lengths(tree)
             if isinstance(given, Prior) and given.name == "Dirichlet":
-                total = priors.get("tree_length", DEFAULT_PRIORS["tree_length"])
-            if "tree_length" in priors and not isinstance(total, Prior):
+                on_sum = priors.get("tree_length", DEFAULT_PRIORS["tree_length"])
+                total = on_sum if isinstance(on_sum, Prior) else None
+            if "tree_length" in priors and total is None:
                 raise InputError(
                     "tree_length takes a bayeslie.Prior, and only while branch_length is a Dirichlet."
                 )
@@ -128,9 +140,9 @@ def apply_priors(parameters: Iterable[Parameter], priors: Priors, tree: Tree) ->
     return result
 
 
-def check_priors_apply(priors: Priors, parameters: Iterable[Parameter]) -> None:
+def check_priors_apply(priors: Iterable[str], parameters: Iterable[Parameter]) -> None:
     """Refuse a prior that would be silently ignored."""
-    own = (name for each in parameters if not each.hyperparameter for name in (each.key, each.name))
+    own = (name for each in parameters if not each.hyperparameter for name in each.prior_names[::-1])
     names = list(dict.fromkeys([*own, "tree_length"]))
     for name in priors:
         if name not in names:

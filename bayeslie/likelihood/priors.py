@@ -86,11 +86,11 @@ class Prior:
             raise InputError(f"{self}: {error}") from None
 
     def concentration(self, size: int) -> np.ndarray:
-        """The parameters of a Dirichlet prior on `size` shares."""
+        """The parameters of a Dirichlet prior on `size` proportions."""
         values = np.array(self.parameters.get("a", math.nan))
         if self.name != "Dirichlet" or len(self.parameters) != 1 or values.shape not in ((), (size,)):
             raise InputError(
-                f'{size} shares need Prior("Dirichlet", a=...) with 1 or {size} numbers, not {self}.'
+                f'{size} proportions need Prior("Dirichlet", a=...) with 1 or {size} numbers, not {self}.'
             )
         if not np.all((values > 0) & (values < math.inf)):
             raise InputError(f"{self}: a must be positive.")
@@ -144,7 +144,7 @@ def compiled_density(prior: Prior) -> Callable[[np.ndarray], tuple[np.ndarray, n
 
 
 FLAT = Prior("Dirichlet", a=1)
-DEFAULT_PRIORS: dict[str, Any] = {
+DEFAULT_PRIORS: dict[str, Prior | float] = {
     "exchangeabilities": FLAT,
     "frequencies": FLAT,
     "relative_rates": FLAT,
@@ -154,6 +154,12 @@ DEFAULT_PRIORS: dict[str, Any] = {
     "root_frequencies": FLAT,
     "class_weights": FLAT,
     "class_steps": FLAT,
+    "component_weights": FLAT,
+    "component_relative_rates": FLAT,
+    "component_shape": Prior("Exponential", lam=1),
+    "tilt": FLAT,
+    "root_tilt": FLAT,
+    "transition_matrix": FLAT,
     "part_shares": FLAT,
     "tree_length": Prior("Gamma", alpha=1, beta=0.1),
     "branch_length": FLAT,

@@ -1,151 +1,187 @@
 """One model of one alignment on one tree, with its priors."""
 
-import abc
 import copy
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+import math
+import operator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from bayeslie.catalogue.model import Description
 from bayeslie.data import Alignment, Tree
 from bayeslie.data.alphabet import UNKNOWN
 from bayeslie.errors import InputError
+from bayeslie.likelihood.backend import Array, Backend, Named, NumPyBackend
 from bayeslie.likelihood.parameters import Parameter, Priors, apply_priors, coordinates
+from bayeslie.likelihood.partition import Part, make_parts
+from bayeslie.likelihood.priors import Prior
 from bayeslie.likelihood.simulation import draw_states
 from bayeslie.likelihood.sites import Sites
+from bayeslie.likelihood.transitions import NO_WEIGHTS, Arrays
+from bayeslie.likelihood.workspace import Workspace
 from bayeslie.limits import check_limit
 
-type Named = dict[str, tuple[tuple[str, ...], Any]]  # name -> its dimensions and its array
-type Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # the matrices, root and invariant of `prune`
-
-NO_WEIGHTS = np.zeros(0)
+_CELLS_AT_ONCE = 2**22
 
 
-class Piece(NamedTuple):
-    """Sites that share one set of arrays."""
+class Problem:
+    """What inference needs of a model. Its likelihood is a function of one vector of `values`.
 
-    problem: "Problem"
-    values: np.ndarray
-    columns: Any  # an index of the alignment's sites
+    Without `has_prior`, it has the form in which maximum likelihood is found.
+    """
 
-
-class Problem(abc.ABC):
-    """What inference needs of a family. Its likelihood is a function of one vector of `values`."""
-
-    def __init__(self, sites: Sites, model: Any, priors: Priors) -> None:
+    def __init__(self, sites: Sites, model: Description, priors: Priors, *, has_prior: bool = True) -> None:
         self.sites, self.model, self.priors = sites, model, priors
-        check_limit("taxa times rate classes", len(sites.tree.taxa) * self.n_classes)
-        self.parameters = apply_priors(self.declare(), priors, sites.tree)
+        n_classes = max(sum(each.n_classes for each in own.members) for own in model.part_models)
+        check_limit("taxa times rate classes", len(sites.tree.taxa) * n_classes)
+        self.workspace, self.n_classes = Workspace(), n_classes
+        self.parts, self.length_sets = make_parts(self.workspace, sites, model, has_prior)
+        self.workspace.close()
+        self.parameters = apply_priors(self.workspace.parameters.values(), priors, sites.tree)
         self.free = [parameter for parameter in self.parameters if parameter.prior is not None]
+        # How many sites with data show each of the patterns that `evaluate` weighs, part after part.
+        by_part = [part.sites.weights for part in self.parts]
+        self.counts = np.concatenate(by_part) if by_part[1:] else by_part[0]
+        self.bounds: list[int] = np.cumsum([0, *map(len, by_part)]).tolist()
 
-    # What a family defines.
-
-    @abc.abstractmethod
-    def declare(self) -> list[Parameter]:
-        """The model's parameters, as yet without priors."""
-
-    @abc.abstractmethod
-    def constants(self) -> np.ndarray:
-        """The values, with anything where a parameter goes."""
-
-    @abc.abstractmethod
-    def forward(self, values: np.ndarray) -> tuple[Arrays, Callable[..., np.ndarray]]:
-        """The arrays of `prune`, and the function from derivatives by them to those by the values."""
-
-    @abc.abstractmethod
-    def derive(self, values: np.ndarray) -> Named:
-        """What results report beside the parameters, for values shaped (draw, value)."""
-
-    def symbolic(self, values: Any) -> tuple[list[tuple[Any, Any, Any]], Named]:
-        """For a tensor of values: each piece's arrays, and what `derive` gives."""
-        raise TypeError(f"{type(self).__name__} has no prior, and so no PyMC model.")
-
-    def pieces(self, values: np.ndarray) -> list[Piece]:
-        return [Piece(self, values, slice(None))]
-
-    def gather(self, values: np.ndarray, slopes: list[np.ndarray]) -> np.ndarray:
-        """The derivatives by the values, from those by each piece's."""
-        return slopes[0]
-
-    def embed(self, other: "Problem", values: np.ndarray) -> np.ndarray | None:
-        """The values that give the process of a nested problem's `values`, if this family can tell."""
-        return None
-
-    def site_rates(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rate and the share of the invariable sites, and then of each class."""
-        share = self.forward(values)[0][2].sum()
-        return np.array([0, 1 / (1 - share)]), np.array([share, 1 - share])
+    @property
+    def is_hierarchical(self) -> bool:
+        """Whether a prior shrinks the edges together."""
+        return any(parameter.hyperparameter for parameter in self.parameters)
 
     @property
     def without_prior(self) -> "Problem":
-        """The form in which maximum likelihood is found."""
-        return self
+        return self._without_prior if self.is_hierarchical else self
+
+    @functools.cached_property
+    def _without_prior(self) -> "Problem":
+        fixed = {key: value for key, value in self.priors.items() if not isinstance(value, Prior)}
+        return Problem(self.sites, self.model, fixed, has_prior=False)
+
+    def with_model(self, model: Description) -> "Problem":
+        """Another model of the same sites, for maximum likelihood."""
+        return Problem(self.sites, model, {}, has_prior=False)
 
     # The likelihood.
 
     @functools.cached_property
-    def counts(self) -> np.ndarray:
-        """How many sites with data show each of the patterns that `evaluate` weighs."""
-        return self.sites.weights
-
-    @property
     def site_pattern(self) -> np.ndarray:
-        return self.sites.alignment.site_pattern
+        if len(self.parts) == 1:
+            return self.sites.alignment.site_pattern
+        patterns = np.empty(self.sites.alignment.n_sites, np.int64)
+        for part, first in zip(self.parts, self.bounds, strict=False):
+            patterns[part.columns] = first + part.sites.alignment.site_pattern
+        return patterns
 
     def evaluate(self, values: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The weighted log-likelihood, its gradient, and each pattern's; `NO_WEIGHTS` asks for the last."""
-        arrays, pullback = self.forward(values)
-        value, patterns, *slopes = self.sites.prune(arrays, weights, ascertained=self.model.ascertained)
-        return value, pullback(*slopes) if len(weights) else weights, patterns
+        workspace = self.workspace
+        work = workspace.forward(values) if workspace.maps else values
+        gradient = np.zeros(len(work))
+        if len(self.parts) == 1:
+            part = self.parts[0]
+            value, logs = part.transitions.evaluate(work, part.sites, part.ascertained, weights, gradient)
+        else:
+            totals, by_part = zip(
+                *(
+                    part.transitions.evaluate(
+                        work, part.sites, part.ascertained, weights[first:stop], gradient
+                    )
+                    for part, first, stop in zip(self.parts, self.bounds, self.bounds[1:], strict=False)
+                    if stop > first
+                ),
+                strict=True,
+            )
+            value, logs = sum(totals), np.concatenate(by_part)
+        if workspace.maps and len(weights):
+            gradient = workspace.pullback(work, gradient)
+        return value, gradient, logs
 
     def log_likelihood(self, values: np.ndarray) -> float:
         logs = self.evaluate(values, NO_WEIGHTS)[2]
         return float(logs @ self.counts) if logs.min() > -np.inf else -np.inf
 
+    def arrays(self, values: np.ndarray) -> list[tuple[Part, Arrays]]:
+        """Each part, with its arrays of `prune`."""
+        work = self.workspace.forward(values)
+        return [(part, part.transitions.forward(work)[0]) for part in self.parts]
+
+    def site_rates(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rate and the proportion of the invariable sites and then of each class, part after part."""
+        work = self.workspace.forward(values)
+        rates, proportions = np.hstack(
+            [
+                part.classes(work, len(self.parts) > 1) * [[1], [size]]
+                for part, size in zip(self.parts, self._sizes, strict=True)
+            ]
+        )
+        proportions /= proportions.sum()
+        return rates / (rates @ proportions), proportions
+
+    @property
+    def work(self) -> int:
+        """The number of partial likelihoods in one call of the kernel."""
+        rows = (
+            len(plan.pairs) * part.site_model.n_classes for part in self.parts for plan in part.sites.plans
+        )
+        return sum(rows) // len(self.parts)
+
+    @functools.cached_property
+    def _sizes(self) -> np.ndarray:
+        """Each part's proportion of the sites."""
+        sizes = np.array([part.sites.weights.sum() for part in self.parts])
+        return sizes / sizes.sum()
+
+    # Views, which take the same values.
+
+    def _view(self, **changes: object) -> "Problem":
+        view = copy.copy(self)
+        vars(view).update(changes)
+        vars(view).pop("_without_prior", None)
+        return view
+
     def restricted(self, patterns: np.ndarray) -> "Problem":
         """A view that evaluates only these patterns, which ascend."""
         if len(patterns) == len(self.counts):
             return self
-        alignment, view = self.sites.alignment, copy.copy(self)
-        columns = Alignment(alignment.taxa, alignment.patterns[:, patterns])
-        vars(view).update(
-            sites=Sites(columns, self.sites.tree, cores=self.sites.cores), counts=self.counts[patterns]
+        by_part, parts = np.split(patterns, np.searchsorted(patterns, self.bounds[1:-1])), []
+        for part, own, first in zip(self.parts, by_part, self.bounds, strict=False):
+            if len(own):
+                columns = Alignment(self.sites.tree.taxa, part.sites.alignment.patterns[:, own - first])
+                part = part.on(Sites(columns, self.sites.tree, cores=self.sites.cores))
+            parts.append(part)
+        return self._view(
+            parts=parts, counts=self.counts[patterns], bounds=np.cumsum([0, *map(len, by_part)]).tolist()
         )
-        return view
 
     def without(self, counts: np.ndarray) -> "Problem":
         """A view that has so many fewer sites of each pattern, under the same priors."""
-        view = copy.copy(self)
-        vars(view)["counts"] = self.counts - counts
-        return view
+        return self._view(counts=self.counts - counts)
 
     def on(self, tree: Tree) -> "Problem":
-        """A view on another tree with as many edges, for the same values."""
-        view = copy.copy(self)
-        view.sites = self.sites.on(tree)
-        return view
+        """A view on another tree with as many edges."""
+        sites = self.sites.on(tree)
+        parts = [part.on(sites if part.sites is self.sites else part.sites.on(tree)) for part in self.parts]
+        return self._view(sites=sites, parts=parts)
 
-    @property
-    def n_classes(self) -> int:
-        return self.model.n_classes
+    def regrouped(self, groups: np.ndarray) -> "Problem":
+        """A view in which each edge is in the group of this number."""
+        return self._view(parts=[part.regrouped(groups) for part in self.parts])
 
-    @property
-    def work(self) -> int:
-        """The number of messages in one call of the kernel."""
-        return sum(len(plan.pairs) for plan in self.sites.plans) * self.n_classes
+    # Simulation.
 
     def draw(self, values: np.ndarray, n_sites: int | None, generator: np.random.Generator) -> np.ndarray:
         """The state masks (taxon, site) of new sites; by default, one in the place of each observed one."""
-        pieces, size = self.pieces(values), self.sites.alignment.n_sites
-        if len(pieces) > 1 and n_sites not in (None, size):
+        tree, size = self.sites.tree, self.sites.alignment.n_sites
+        if len(self.parts) > 1 and n_sites not in (None, size):
             raise InputError(f"A partitioned model has {size} sites, and simulates no other number.")
-        check_limit("taxa times sites", len(self.sites.tree.taxa) * (n_sites or size))
-        states = np.empty((len(self.sites.tree.taxa), n_sites or size), np.uint8)
-        for part, own, columns in pieces:
-            arrays, n_own = part.forward(own)[0], len(states[0, columns])
+        check_limit("taxa times sites", len(tree.taxa) * (n_sites or size))
+        states = np.empty((len(tree.taxa), n_sites or size), np.uint8)
+        for part, arrays in self.arrays(values):
+            columns = part.selection
             states[:, columns] = draw_states(
-                arrays, part.sites.tree, n_own, generator, part.model.ascertained
+                arrays, tree, len(states[0, columns]), generator, part.ascertained
             )
         return states
 
@@ -159,32 +195,55 @@ class Problem(abc.ABC):
     def parameter(self, name: str) -> Parameter:
         return next(each for each in self.parameters if name in (each.name, each.key))
 
-    def values(self, named: Mapping[str, Any], draws: tuple[int, ...] = ()) -> np.ndarray:
+    def values(self, named: Mapping[str, np.ndarray], draws: tuple[int, ...] = ()) -> np.ndarray:
         """The values from named parameters whose leading dimensions are `draws`."""
-        values = np.tile(self.constants(), (*draws, 1))
+        values = np.tile(self.workspace.constants, (*draws, 1))
         for parameter in self.parameters:
-            for targets in parameter.targets:
-                values[..., targets] = named[parameter.name]
+            values[..., parameter.slots] = named[parameter.name]
         return values
 
     def named(self, values: np.ndarray) -> Named:
         """The inverse of `values`: the parameters alone, for values with any leading dimensions."""
-        return {each.name: (each.dims, values[..., each.targets[0]]) for each in self.parameters}
+        return {each.name: (each.dims, values[..., each.slots]) for each in self.parameters}
+
+    def report(self, backend: Backend, work: Array) -> Named:
+        """What results hold beside the parameters."""
+        by_part, lengths = zip(*(part.report(backend, work) for part in self.parts), strict=True)
+        named = {name: each for own in by_part for name, each in own.items()}
+        mean = (
+            functools.reduce(operator.add, map(operator.mul, self._sizes, lengths))
+            if lengths[1:]
+            else lengths[0]
+        )
+        total = mean.sum(axis=-1)
+        if self.parts[0].name:
+            totals = backend.xp.stack([own.sum(axis=-1) for own in lengths], axis=-1)
+            named["part_rate"] = ("part",), totals / total[..., None]
+        named |= {"branch_length": (("edge",), mean), "tree_length": ((), total)}
+        return {name: each for name, each in named.items() if name not in self.workspace.parameters}
 
     def describe(self, values: np.ndarray) -> Named:
         """Every named quantity, for values with any leading dimensions."""
-        draws = values.reshape(-1, values.shape[-1])
-        named = self.named(draws)
-        named = named | {name: value for name, value in self.derive(draws).items() if name not in named}
-        return {
-            name: (dims, array.reshape(values.shape[:-1] + array.shape[1:]))
-            for name, (dims, array) in named.items()
-        }
+        draws, workspace = values.reshape(-1, values.shape[-1]), self.workspace
+        size = len(draws) * (workspace.n_values + workspace.n_derived) * self.n_classes
+        reports = [
+            self.report(
+                NumPyBackend(), np.array(list(map(workspace.forward, batch))) if workspace.maps else batch
+            )
+            for batch in np.array_split(
+                np.array(draws, order="C", copy=None), min(math.ceil(size / _CELLS_AT_ONCE), len(draws))
+            )
+        ]
+        named = self.named(values)
+        for name, (dims, first) in reports[0].items():
+            array = np.concatenate([each[name][1] for each in reports])
+            named[name] = dims, array.reshape(values.shape[:-1] + first.shape[1:])
+        return named
 
     @property
-    def coordinates(self) -> dict[str, list[Any]]:
+    def coordinates(self) -> dict[str, Sequence[str | int]]:
         """The labels of every named dimension."""
-        return coordinates(self.sites.tree) | {"rate_class": list(range(1, self.n_classes + 1))}
+        return {**coordinates(self.sites.tree), **self.workspace.labels}
 
     # Starting points.
 
@@ -197,30 +256,32 @@ class Problem(abc.ABC):
         """Where to look for a higher maximum than one at `values`: with the root at its edge's far end."""
         for parameter in self.free:
             if len(parameter.pair):
-                targets, start = parameter.targets[:, parameter.pair], values.copy()
-                ends = np.array([0.02, 0.98] if values[targets[0]].argmax() == 0 else [0.98, 0.02])
-                start[targets] = values[targets[0]].sum() * ends
+                slots, start = parameter.slots[parameter.pair], values.copy()
+                ends = np.array([0.02, 0.98] if values[slots].argmax() == 0 else [0.98, 0.02])
+                start[slots] = values[slots].sum() * ends
                 yield start
 
     def rough_starts(self) -> list[np.ndarray]:
         """Points near `start`. Those that see the root lean two ways, as reversibility is often a saddle."""
-        ends = list(self.alternative_starts(self.start))
-        ends += [other for end in ends for other in self.alternative_starts(end)]
+        near = next(self.alternative_starts(self.start), None)
+        if near is None:
+            return [self.start]
+        ends = [near, next(self.alternative_starts(near))]
         for parameter in self.free:
             if parameter.simplex is not None and parameter.dims[-1] == "change":
                 rays = parameter.simplex.rays
                 lean = np.cos(np.arange(len(rays)) ** 2) @ (rays - rays.mean(axis=0))
                 lean = 0.5 * lean / (np.abs(lean / parameter.start).max() + 1e-300)
-                for end, sign in zip(ends, (1, -1), strict=False):
-                    end[parameter.targets] += sign * lean
-        return ends or [self.start]
+                for end, sign in zip(ends, (1, -1), strict=True):
+                    end[parameter.slots] += sign * lean
+        return ends
 
     def interior(self, values: np.ndarray) -> np.ndarray:
         """Near `values`, but off every boundary and inside the support of every prior."""
         values = 0.98 * values + 0.02 * self.start
         for parameter in self.free:
             if parameter.simplex is None:
-                values[parameter.targets] = parameter.inside(values[parameter.targets[0]])
+                values[parameter.slots] = parameter.inside(values[parameter.slots])
         return values
 
     # Counts for information criteria.
@@ -228,22 +289,31 @@ class Problem(abc.ABC):
     @property
     def n_parameters(self) -> int:
         """The number of estimated parameters."""
-        count = self.model.n_parameters + self.n_distinct_edges
+        count = self.model.n_parameters + sum(
+            part.edges.edge_parameters * self._n_edges([part]) for part in self.parts
+        )
+        held = {each.name for each in self.parameters if each.prior is None and each.key != "concentration"}
+        for lengths, numbers in self.length_sets:
+            count += lengths.n_parameters(self._n_edges([self.parts[at] for at in numbers]), held)
         for each in self.parameters:
-            if each.prior is None and each.key != "concentration":
-                size = self.n_distinct_edges if each.key == "branch_length" else each.start.size
-                count -= (
-                    size if each.simplex is None else each.simplex.dimension * size // len(each.simplex.cells)
-                )
+            if each.name in held and each.key != "branch_length":
+                size, simplex = each.start.size, each.simplex
+                count -= size if simplex is None else simplex.dimension * size // len(simplex.cells)
         return count
+
+    def _n_edges(self, parts: list[Part]) -> int:
+        """The root's two edges count as one if these parts know only their sum."""
+        sites, tree = self.sites, self.sites.tree
+        is_hidden = len(sites.root_edges) and (
+            not tree.rooted or all(part.edges.hides_root(sites) for part in parts)
+        )
+        return tree.n_edges - bool(is_hidden)
 
     @property
     def n_central_parameters(self) -> int:
         """Those that remain if the prior shrinks all edges together."""
-        return self.n_parameters
-
-    @property
-    def n_distinct_edges(self) -> int:
-        """Two taxa on an unrooted tree are held as two edges, which count as one."""
-        tree = self.sites.tree
-        return tree.n_edges - (tree.n_edges == 2 and not tree.rooted)
+        return (
+            self.with_model(self.model.homogeneous()).n_parameters
+            if self.is_hierarchical
+            else self.n_parameters
+        )

@@ -116,6 +116,20 @@ class Sites:
         clades = (sum(bits[name] for name in clade) for clade in tree.clades)
         return [clade ^ (1 << len(bits)) - 1 if clade & 1 else clade for clade in clades]
 
+    # What rough estimates rest on. None is ever zero.
+
+    @property
+    def smoothed_frequencies(self) -> np.ndarray:
+        return 0.98 * self.frequencies + 0.005
+
+    @property
+    def n_sites(self) -> int:
+        return self.alignment.n_observed_sites + 1
+
+    @functools.cached_property
+    def n_changes(self) -> float:
+        return self.sketch.changes.sum() + 1
+
     def lengths_from(self, other: "Sites", lengths: np.ndarray) -> np.ndarray:
         """Lengths (..., edge) on the same topology, however rooted, as lengths on this tree."""
         if other.tree.taxa == self.tree.taxa and np.array_equal(other.tree.parent, self.tree.parent):

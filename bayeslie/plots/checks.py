@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from bayeslie.analysis.symmetry import symmetry_tests
 from bayeslie.data import AlignmentSource
 from bayeslie.display import shortened
-from bayeslie.errors import InputError, check_choice, check_share
+from bayeslie.errors import InputError, check_choice, check_proportion
 from bayeslie.plots.canvas import BLUE, FONT, GREY, RED, color_bar, inches, name_rows, new_figure, tidy
 
 if TYPE_CHECKING:  # they load the samplers
@@ -79,7 +79,7 @@ def plot_symmetry(
     Points under the diagonal count against the null, but pairs share edges and so stray together.
     """
     check_choice("test", test, tuple(TESTS))
-    check_share("level", level)
+    check_proportion("level", level)
     table = alignment if isinstance(alignment, pd.DataFrame) else symmetry_tests(alignment)
     if table.empty or not {"taxon_a", "taxon_b", f"{test}_p", f"{test}_p_adjusted"} <= {*table}:
         raise InputError("This needs an alignment, or rows of the table from symmetry_tests.")

@@ -108,12 +108,11 @@ def _composition(result: object, tree: Tree) -> Coloring:
     sites = drawn[0][0].sites
     total = np.zeros((sites.tree.n_edges + 1, 4))
     for problem, values in drawn[:1] if isinstance(result, Fit) else drawn:
-        for part, own, columns in problem.pieces(values):
-            matrices, root, invariant = part.forward(own)[0]
+        for part, (matrices, root, invariant) in problem.arrays(values):
             nodes = compositions(np.array(matrices), np.array(root), sites.tree.parent.copy())
-            total += (nodes.sum(axis=0) + invariant) * len(sites.alignment.states[0, columns])
+            total += (nodes.sum(axis=0) + invariant) * part.sites.alignment.n_sites
     gc = dict(zip(sites.tree.edge_labels, total[:, 1:3].sum(axis=1) / total.sum(axis=1), strict=False))
-    return Coloring(per_edge(result, tree, gc, "color"), "expected share of G and C")
+    return Coloring(per_edge(result, tree, gc, "color"), "expected proportion of G and C")
 
 
 _COLORINGS = {"shifts": _shifts, "root": _root, "composition": _composition}

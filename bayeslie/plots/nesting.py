@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.typing import LineStyleType
 
 from bayeslie.catalogue import Model, parse_model
-from bayeslie.catalogue.model import Composite
+from bayeslie.catalogue.model import Description
 from bayeslie.catalogue.nesting import immediate, nesting_order
 from bayeslie.comparison.result import Comparison
 from bayeslie.comparison.select import CRITERIA
@@ -23,7 +23,7 @@ from bayeslie.errors import InputError, check_choice
 from bayeslie.plots.canvas import FONT, LITERAL, color_bar, inches, ink_on, legend, panel, short_bar, tidy
 from bayeslie.plots.ranking import check_selection, weight_name
 
-type Node = Model | Composite | str  # text is a label that names no model
+type Node = Description | str  # text is a label that names no model
 
 _ROUNDS = 12
 _VISIBLE = 0.005

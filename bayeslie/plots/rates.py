@@ -12,7 +12,7 @@ from bayeslie.comparison.result import Comparison
 from bayeslie.data import BASES
 from bayeslie.data.names import listing
 from bayeslie.display import shortened
-from bayeslie.errors import InputError, check_share
+from bayeslie.errors import InputError, check_proportion
 from bayeslie.plots.canvas import FONT, LITERAL, color_bar, ink_on, panel, tidy
 from bayeslie.results.fit import Fit
 from bayeslie.results.labels import arranged
@@ -34,10 +34,12 @@ def _matrices(result: Fit | xr.DataTree | Comparison | Rooting) -> tuple[dict[st
     matrices: dict[str | None, xr.DataArray] = {}
     for name, array in source.data_vars.items():
         if str(name).startswith("rate_matrix"):
+            owner = str(name).removeprefix("rate_matrix")[1:]
             if dim := next((each for each in ("group", "edge") if each in array.dims), None):
-                matrices |= {str(label): array.sel({dim: label}) for label in array[dim].values}
+                prefix = f"{owner}:" * bool(owner)
+                matrices |= {f"{prefix}{label}": array.sel({dim: label}) for label in array[dim].values}
             else:
-                matrices[str(name).removeprefix("rate_matrix")[1:] or None] = array
+                matrices[owner or None] = array
     if not matrices:
         raise InputError(f"This result ({model}) has no rate matrix.")
     return matrices, model
@@ -53,9 +55,9 @@ def plot_rate_matrix(
     """The rates of a fit, or their means and equal-tailed intervals of probability `prob`.
 
     A comparison gives the average over its models. Where there are several matrices, `of` names a part, a
-    group or an edge.
+    component such as "c1", a group or an edge; a group within a part or component is written "c1:group".
     """
-    check_share("prob", prob)
+    check_proportion("prob", prob)
     matrices, model = _matrices(result)
     if of not in matrices:
         choices = listing([name for name in matrices if name])

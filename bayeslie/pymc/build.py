@@ -1,17 +1,16 @@
 """A model as an ordinary PyMC model."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayeslie.catalogue.model import ModelLike
+from bayeslie.data.partitions import PartitionSource
 from bayeslie.data.read import AlignmentSource, TreeSource
 from bayeslie.inference.prepare import build_problem
 from bayeslie.likelihood.inputs import Outgroup
 from bayeslie.likelihood.parameters import Parameter, Priors
-from bayeslie.likelihood.partitioned import Parts, suffixes
+from bayeslie.pymc.backend import TensorBackend
 from bayeslie.pymc.distributions import PrunedSites, VariableSites, constrained_dirichlet, gamma_dirichlet
 from bayeslie.pymc.ops.base import Tensor
 from bayeslie.results.record import specify
@@ -25,7 +24,7 @@ def build_model(
     priors: Priors | None = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,
-    partitions: Any = None,
+    partitions: PartitionSource | None = None,
 ) -> pm.Model:
     """The PyMC model of an alignment, which is its observed variable ``alignment`` (site, taxon).
 
@@ -41,27 +40,24 @@ def build_model(
         # A sampler's result keeps only those labels that some variable uses.
         pm.Data("n_parameters", [problem.n_parameters], dims="specification")
         # One gather from all the variables compiles far faster than a scatter for each.
-        parts = [pt.as_tensor(problem.constants())]
-        sources, first = np.arange(len(problem.start)), len(problem.start)
-        for parameter in problem.parameters:
-            parts.append(_variable(parameter).ravel())
-            sources[parameter.targets] = first + np.arange(parameter.start.size).reshape(
-                parameter.start.shape
+        pieces = [pt.as_tensor(problem.start), *(_variable(each).ravel() for each in problem.parameters)]
+        slots = np.concatenate([each.slots for each in problem.parameters], axis=None)
+        sources, backend = np.arange(len(problem.start)), TensorBackend()
+        sources[slots] = len(sources) + np.arange(len(slots))
+        work = backend.forward(problem.workspace, pt.concatenate(pieces)[sources])
+        for name, (dims, tensor) in problem.report(backend, work).items():
+            pm.Deterministic(name, tensor, dims=dims)
+        for part in problem.parts:
+            result.add_coord(f"site{part.ending}", part.columns + 1)
+            states, dims = (
+                np.ascontiguousarray(part.sites.alignment.states.T),
+                (f"site{part.ending}", "taxon"),
             )
-            first += parameter.start.size
-        values = pt.concatenate(parts)[sources]
-        arrays, derived = problem.symbolic(values)
-        for name, (dims, tensor) in derived.items():
-            if name not in result.named_vars:
-                pm.Deterministic(name, tensor, dims=dims)
-        endings = [f"_{each}" for each in suffixes(problem.names)] if isinstance(problem, Parts) else [""]
-        for (part, _, columns), own, ending in zip(
-            problem.pieces(problem.start), arrays, endings, strict=True
-        ):
-            result.add_coord(f"site{ending}", np.arange(1, sites.alignment.n_sites + 1)[columns])
-            states, dims = np.ascontiguousarray(part.sites.alignment.states.T), (f"site{ending}", "taxon")
-            family = VariableSites if part.model.ascertained else PrunedSites
-            family(f"alignment{ending}", *own, sites.tree.parent, observed=states, dims=dims)
+            family, arrays = (
+                VariableSites if part.ascertained else PrunedSites,
+                part.transitions.arrays(backend, work),
+            )
+            family(f"alignment{part.ending}", *arrays, sites.tree.parent, observed=states, dims=dims)
     return result
 
 

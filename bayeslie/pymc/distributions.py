@@ -1,6 +1,7 @@
-"""The PyMC distributions of an alignment, of shares on a slice, and of branch lengths."""
+"""The PyMC distributions of an alignment, of constrained proportions, and of branch lengths."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,7 @@ from bayeslie.data.alphabet import UNKNOWN
 from bayeslie.data.read import TreeSource
 from bayeslie.errors import InputError
 from bayeslie.kernels.plan import constant_sites
-from bayeslie.likelihood.fixed import check_shapes, form_of, in_order_of
-from bayeslie.likelihood.homogeneous import pack_values
+from bayeslie.likelihood.fixed import check_shapes, in_order_of, n_gamma_classes, one_process
 from bayeslie.likelihood.parameters import Parameter, known_lengths
 from bayeslie.likelihood.simplex import ConstrainedSimplex
 from bayeslie.pymc.ops.base import Tensor
@@ -40,9 +40,9 @@ class SitesRV(SymbolicRandomVariable):
         invariant: Tensor,
         parent: Tensor,
         *,
-        size: Any = None,
-        rng: Any = None,
-    ) -> Any:
+        size: Tensor = None,
+        rng: Tensor = None,
+    ) -> Tensor:
         parent, size = pt.as_tensor(parent), normalize_size_param(size)
         rng = pm.pytensorf.normalize_rng_param(rng)
         n_nodes, n_taxa = len(parent.data) + 1, int(parent.data.min())
@@ -71,7 +71,7 @@ class PrunedSites(Discrete):
     ) -> Tensor:
         return super().dist([matrices, root, invariant, parent], **options)
 
-    def support_point(rv: Tensor, *_: Any) -> Tensor:
+    def support_point(rv: Tensor, *_: Tensor) -> Tensor:
         return pt.ones_like(rv)
 
     def logp(value: Tensor, matrices: Tensor, root: Tensor, invariant: Tensor, parent: Tensor) -> Tensor:
@@ -105,13 +105,13 @@ def PhyloCTMC(
     name: str,
     *,
     tree: TreeSource,
-    rate_matrix: Any,
-    branch_length: Any = None,
-    gamma_shape: Any = None,
+    rate_matrix: Tensor,
+    branch_length: Tensor = None,
+    gamma_shape: Tensor = None,
     gamma_classes: int = 4,
-    p_invariant: Any = None,
-    invariant_frequencies: Any = None,
-    root_frequencies: Any = None,
+    p_invariant: Tensor = None,
+    invariant_frequencies: Tensor = None,
+    root_frequencies: Tensor = None,
     observed: Any = None,
     n_sites: int | None = None,
     dims: tuple[str, str] | None = None,
@@ -148,34 +148,32 @@ def PhyloCTMC(
     }
     shapes = check_shapes({key: tensor.type.shape for key, tensor in tensors.items()}, tree)
     # Compiled code trusts these shapes, so those that are not yet known are checked at run time.
-    values = pack_values(
-        pt,
-        **{
-            key: pt.specify_shape(tensor, shapes[key]) if shapes[key] else tensor
-            for key, tensor in tensors.items()
-        },
-    )
-    arrays = Process()(values, form_of(tree, gamma_shape, gamma_classes))[:3]
+    checked = {
+        key: pt.specify_shape(each, shapes[key]) if shapes[key] else each for key, each in tensors.items()
+    }
+    arrays = Process()(*one_process(pt, checked, tree.n_edges, n_gamma_classes(gamma_shape, gamma_classes)))[
+        :3
+    ]
     size = n_sites if states is None else len(states)
     return PrunedSites(name, *arrays, tree.parent, observed=states, size=size, dims=dims)
 
 
 class SimplexTransform(Transform):
-    """The map of `kernels.simplex` between R^d and the shares on a slice."""
+    """The map of `kernels.simplex` between R^d and constrained proportions."""
 
-    name = "slice"
+    name = "constrained"
     ndim_supp = 1
 
     def __init__(self, space: ConstrainedSimplex) -> None:
         self.space, self.transform = space, space.transform(space.centre)
 
-    def forward(self, value: Tensor, *_: Any) -> Tensor:
+    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
         return (pt.log(value @ self.space.membership) - self.transform.origin) @ self.transform.unmix.T
 
-    def backward(self, value: Tensor, *_: Any) -> Tensor:
+    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
         return pt.exp(self._project(value)[0])[..., self.space.cells] / self.space.sizes[self.space.cells]
 
-    def log_jac_det(self, value: Tensor, *_: Any) -> Tensor:
+    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
         logs, correction = self._project(value)
         return logs.sum(axis=-1) + correction + self.transform.log_area
 
@@ -196,7 +194,7 @@ class LengthTransform(Transform):
     def __init__(self, pair: np.ndarray) -> None:
         self.pair = pair.tolist()
 
-    def forward(self, value: Tensor, *_: Any) -> Tensor:
+    def forward(self, value: Tensor, *_: Tensor) -> Tensor:
         logs = pt.log(value)
         if self.pair:
             one, other = (value[..., edge] for edge in self.pair)
@@ -205,10 +203,10 @@ class LengthTransform(Transform):
             )
         return logs
 
-    def backward(self, value: Tensor, *_: Any) -> Tensor:
+    def backward(self, value: Tensor, *_: Tensor) -> Tensor:
         return pt.exp(self._logs(value))
 
-    def log_jac_det(self, value: Tensor, *_: Any) -> Tensor:
+    def log_jac_det(self, value: Tensor, *_: Tensor) -> Tensor:
         return self._logs(value).sum(axis=-1)
 
     def _logs(self, value: Tensor) -> Tensor:
@@ -220,15 +218,15 @@ class LengthTransform(Transform):
 
 
 def constrained_dirichlet(parameter: Parameter) -> Tensor:
-    """Shares with a Dirichlet prior, restricted to their slice."""
+    """Proportions with a Dirichlet prior, restricted to their constrained simplex."""
     space, concentration = parameter.simplex, parameter.concentration
     assert space is not None
     if space.dimension == len(space.cells) - 1:
         return pm.Dirichlet(parameter.name, concentration, shape=parameter.start.shape, dims=parameter.dims)
     mixture = space.dirichlet(concentration)
 
-    def draw(size: Any) -> Tensor:
-        corners = pt.as_tensor(mixture.corners)[pm.Categorical.dist(mixture.shares, size=size)]
+    def draw(size: Tensor) -> Tensor:
+        corners = pt.as_tensor(mixture.corners)[pm.Categorical.dist(mixture.proportions, size=size)]
         weights = pm.Gamma.dist(mixture.concentration, 1, shape=tuple(corners.shape)[:-1])
         masses = (weights[..., None] * corners).sum(axis=-2) / weights.sum(axis=-1, keepdims=True)
         return (masses / space.sizes)[..., space.cells]
@@ -245,7 +243,7 @@ def gamma_dirichlet(parameter: Parameter) -> Tensor:
     assert total is not None
     log_beta = sum(map(math.lgamma, concentration)) - math.lgamma(concentration.sum())
 
-    def draw(size: Any) -> Tensor:
+    def draw(size: Tensor) -> Tensor:
         return total.distribution(size=size)[..., None] * pm.Dirichlet.dist(concentration, size=size)
 
     def logp(value: Tensor) -> Tensor:
@@ -258,7 +256,9 @@ def gamma_dirichlet(parameter: Parameter) -> Tensor:
     return _custom(parameter, draw, logp, LengthTransform(parameter.pair))
 
 
-def _custom(parameter: Parameter, draw: Any, logp: Any, transform: Transform) -> Tensor:
+def _custom(
+    parameter: Parameter, draw: Callable[..., Tensor], logp: Callable[..., Tensor], transform: Transform
+) -> Tensor:
     return pm.CustomDist(
         parameter.name,
         dist=draw,

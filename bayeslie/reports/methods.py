@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 import bayeslie as bl
-from bayeslie.catalogue import Model
 from bayeslie.comparison.result import Comparison, Weights
 from bayeslie.display import Html, tag
 from bayeslie.likelihood.parameters import Parameter
@@ -30,6 +29,8 @@ REFERENCES = {
     "Systematic Biology 60:74-86.",
     "Meng and Wong 1996": "Simulating ratios of normalizing constants via a simple identity: a theoretical "
     "exploration. Statistica Sinica 6:831-860.",
+    "Pagel and Meade 2004": "A phylogenetic mixture model for detecting pattern-heterogeneity in gene "
+    "sequence or character-state data. Systematic Biology 53:571-581.",
     "Stuart 1955": "A test for homogeneity of the marginal distributions in a two-way classification. "
     "Biometrika 42:412-416.",
     "Vehtari et al. 2017": "Practical Bayesian model evaluation using leave-one-out cross-validation and "
@@ -101,8 +102,8 @@ def _model_prior(result: Comparison) -> str:
     prior = result.model_prior
     if np.allclose(prior, prior.iloc[0], rtol=1e-9, atol=0):
         return "equal prior probabilities"
-    shares = ", ".join(f"{label} {prior[label]:.3g}" for label in result.fits)
-    return f"unequal prior probabilities ({shares})"
+    proportions = ", ".join(f"{label} {prior[label]:.3g}" for label in result.fits)
+    return f"unequal prior probabilities ({proportions})"
 
 
 def _span(numbers: list[int]) -> str:
@@ -111,11 +112,7 @@ def _span(numbers: list[int]) -> str:
 
 def _models(result: Comparison) -> Iterator[str]:
     alignment = sites_of(result).alignment
-    members = [
-        each
-        for model in result.models.values()
-        for each in ([model] if isinstance(model, Model) else model.members)
-    ]
+    members = [each for model in result.models.values() for each in model.members]
     families = {model.substitution.family for model in members}
     version = next((each.attrs.get("bayeslie_version") for each in result.fits.values()), None)
     yield (
@@ -126,6 +123,8 @@ def _models(result: Comparison) -> Iterator[str]:
         yield "They included Lie Markov models (Woodhams et al. 2015)."
     if "joint" in families:
         yield "Some had a joint matrix on each edge (Barry and Hartigan 1987; Jayaswal et al. 2011)."
+    if any(len(own.members) > 1 for model in result.models.values() for own in model.part_models):
+        yield "In a mixture, each site evolved under one of several processes (Pagel and Meade 2004)."
     if any(model.has_gamma for model in members):
         yield "Under +G, rates across sites followed a discrete gamma distribution (Yang 1994)."
     origins = dict.fromkeys(str(each.problem.sites.origin) for each in result.outcomes.values())

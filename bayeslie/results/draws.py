@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeslie.likelihood.problem import NO_WEIGHTS, Named, Problem
+from bayeslie.likelihood.backend import Named
+from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.topologies import Topologies
+from bayeslie.likelihood.transitions import NO_WEIGHTS
 
 
 @dataclass(frozen=True, eq=False)

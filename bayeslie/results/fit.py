@@ -16,6 +16,8 @@ from bayeslie.seeds import Seed, make_generator
 if TYPE_CHECKING:
     import xarray as xr
 
+_GROUPS = {"group", "tilted_group"}
+
 
 def criteria(log_likelihood: float, n_parameters: int, n_sites: int) -> dict[str, float]:
     aic, spare = 2 * n_parameters - 2 * log_likelihood, n_sites - n_parameters - 1
@@ -77,7 +79,7 @@ class Fit:
         """The labels of the edges in each group of a heterogeneous model."""
         groups: dict[str, list[str]] = {}
         for name, label in zip(
-            getattr(self.problem.model, "assignment", ()), self.problem.sites.tree.edge_labels, strict=False
+            self.problem.model.edge_groups, self.problem.sites.tree.edge_labels, strict=False
         ):
             groups.setdefault(name, []).append(label)
         return groups
@@ -98,7 +100,7 @@ class Fit:
             if not {"edge", "node"} & {*each.dims}
         }
         notes = [f"tree: {self.problem.sites.origin}"]
-        if "group" in self.parameters.dims:
+        if _GROUPS & set(self.parameters.dims):
             notes += [f"{name}: {' '.join(edges)}" for name, edges in self.groups.items()]
         return card(title, facts({"fit": scores} | estimates), tree_picture(self.tree), notes=notes)
 
@@ -111,7 +113,7 @@ class Fit:
             for name, (dims, array) in named.items()
             if not {"edge", "node"} & {*dims}
         )
-        if any("group" in dims for dims, _ in named.values()):
+        if any(_GROUPS & set(dims) for dims, _ in named.values()):
             note += "".join(f"{name}: {' '.join(edges)}\n" for name, edges in self.groups.items())
         return (
             f"{self.model} by maximum likelihood{'' if self.converged else ' (NOT CONVERGED)'}\n"

@@ -5,7 +5,8 @@ import importlib.metadata
 import numpy as np
 import xarray as xr
 
-from bayeslie.likelihood.problem import Named, Problem
+from bayeslie.likelihood.backend import Named
+from bayeslie.likelihood.problem import Problem
 from bayeslie.results.convergence import Convergence
 from bayeslie.results.labels import BY_DRAW, labels_of
 from bayeslie.results.record import Record, store_record

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslie.catalogue.model import Composite, Model
+from bayeslie.catalogue.model import Description
 from bayeslie.catalogue.records import from_record, to_record
 from bayeslie.data import Tree
 from bayeslie.likelihood.origin import TreeOrigin
@@ -37,7 +37,7 @@ class Record:
     parent: tuple[int, ...]
     rooted: bool
     n_sites: int
-    model: Model | Composite | None = None  # an average has none
+    model: Description | None = None  # an average has none
     priors: Mapping[str, Prior | ArrayLike] = field(default_factory=dict)  # or the value that is held
     sampler: Sampler | None = None
     prior_only: bool = False

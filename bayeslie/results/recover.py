@@ -9,7 +9,6 @@ import xarray as xr
 
 from bayeslie.data import Alignment, Tree
 from bayeslie.errors import InputError
-from bayeslie.likelihood.build import make_problem
 from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.sites import Sites
 from bayeslie.results.draws import Draws
@@ -67,7 +66,8 @@ class Problems:
             (record.taxa, record.parent, repr(record.origin)),
             Sites(self._alignments[record.taxa], record.tree, record.origin),
         )
-        return make_problem(sites, record.model, record.priors)
+        assert record.model is not None
+        return Problem(sites, record.model, record.priors)
 
 
 @dataclass(frozen=True, eq=False)

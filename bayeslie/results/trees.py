@@ -13,7 +13,7 @@ import xarray as xr
 from bayeslie.data import Tree, TreeSource, read_tree
 from bayeslie.data.clades import assemble, clades_of, members
 from bayeslie.data.names import locate
-from bayeslie.errors import InputError, check_share
+from bayeslie.errors import InputError, check_proportion
 from bayeslie.results.labels import BY_DRAW, arranged, array_of
 from bayeslie.results.recover import find_record
 
@@ -176,7 +176,7 @@ def consensus_tree(result: xr.DataTree, *, threshold: float = 0.5, rooted: bool 
     tree_sample = TreeSample(result, rooted=rooted)
     kept: list[int] = []
     if threshold != 0:
-        check_share("threshold", threshold)
+        check_proportion("threshold", threshold)
     for key, proportion in sorted(tree_sample.support(rooted=rooted).items(), key=lambda each: -each[1]):
         if proportion > threshold and all(key & other in (0, key, other) for other in kept):
             kept.append(key)
@@ -210,7 +210,7 @@ def credible_trees(result: xr.DataTree, *, prob: float = 0.95) -> pd.DataFrame:
     tree_sample = TreeSample(result)
     order = np.argsort(-tree_sample.counts, kind="stable")
     proportions = tree_sample.counts[order] / len(tree_sample.topology)
-    size = len(order) if prob == 1 else 1 + int(np.sum(proportions.cumsum() < check_share("prob", prob)))
+    size = len(order) if prob == 1 else 1 + int(np.sum(proportions.cumsum() < check_proportion("prob", prob)))
     trees = [tree_sample.tree(each, tree_sample.mean_lengths[each]) for each in order[:size]]
     return pd.DataFrame(
         {"probability": proportions[:size], "cumulative": proportions.cumsum()[:size], "tree": trees}

@@ -70,11 +70,11 @@ def test_ranks_are_taken_under_each_alignments_best_rates():
 
 
 def test_a_failed_fit_is_flagged_and_the_rest_go_on(small, monkeypatch):
-    from bayeslie.inference.ml import many as sweep
+    from bayeslie.inference.ml import many
 
-    fit = sweep.fit
+    fit = many.fit
     monkeypatch.setattr(
-        sweep, "fit", lambda problem, nested: fit(problem, nested) if problem.model.name != "HKY" else 1 / 0
+        many, "fit", lambda problem, nested: fit(problem, nested) if problem.model.name != "HKY" else 1 / 0
     )
     with pytest.warns(bl.ConvergenceWarning, match="HKY is not ranked: failed: division by zero"):
         table = bl.select(small[0], "JC,HKY,GTR", tree=small[1], cores=1)

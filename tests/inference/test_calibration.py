@@ -12,12 +12,14 @@ import pytest
 from scipy import stats
 
 import bayeslie as bl
+from bayeslie.likelihood.label_switching import exchangeable, order_statistics
 from bayeslie.results.recover import recover
 
 pytestmark = pytest.mark.slow
 
 TREE = bl.read_tree("((a:0.1,b:0.1):0.05,(c:0.1,(d:0.1,e:0.1):0.1):0.15);")
 MODERATE = {"tree_length": bl.Prior("Gamma", alpha=3, beta=2)}
+HALVES = {"a": "1-100", "b": "101-200"}
 N_SITES, N_REPLICATES, N_RANKS, THINNING, N_BINS, LEVEL = 200, 200, 100, 5, 10, 0.01
 
 
@@ -28,13 +30,19 @@ def ranks(model, priors, fitted_priors):
         forward = pm.sample_prior_predictive(N_REPLICATES, random_seed=1)
     options = {"tree": TREE, "priors": fitted_priors, "chains": 1, "draws": THINNING * (N_RANKS - 1)}
     found = {}
-    for seed, states in enumerate(forward["prior_predictive"]["alignment"].values[0]):
+    by_part = [each.values[0] for each in forward["prior_predictive"].values()]
+    for seed, states in enumerate(np.concatenate(by_part, axis=1)):
         with warnings.catch_warnings(action="ignore", category=bl.ConvergenceWarning):
             result = bl.sample(bl.Alignment(TREE.taxa, states.T), model, random_seed=seed, **options)
         truth, posterior = forward["prior"].to_dataset().isel(chain=0, draw=seed), recover(result)
         problem = posterior.problem
         values = problem.values({each.name: truth[each.name].values for each in problem.parameters})
         pairs = {name: (each.values[0], truth[name].values) for name, each in result["posterior"].items()}
+        if exchangeable(problem):
+            # The truth has any labelling, and the draws have one.
+            drawn, true = (order_statistics(problem, each) for each in (posterior.draws.values[0], values))
+            pairs = {"tree_length": pairs["tree_length"]}
+            pairs |= {each.name: (drawn[:, each.slots], true[each.slots]) for each in problem.free}
         pairs["log_likelihood"] = (
             np.array([problem.log_likelihood(draw) for draw in posterior.draws.values[0]]),
             problem.log_likelihood(values),
@@ -64,6 +72,10 @@ def miscalibrated(found):
         ),
         (bl.Heterogeneous("HKY+G4", {"shifted": ["c", "d", "e"]}), MODERATE),
         (bl.Heterogeneous("HKY", "edges"), MODERATE),
+        *((name, MODERATE) for name in ("MIX{F81,F81}+G2", "MIX{K80+G2,F81+G2}", "SBH+G2", "BH+G2")),
+        (bl.Heterogeneous("MIX{K80,F81}", {"shifted": ["c", "d", "e"]}), MODERATE),
+        (bl.Partitioned(HALVES, bl.Heterogeneous("F81", "edges")), MODERATE),
+        (bl.Partitioned(HALVES, "HKY+G2", link="site_rates", branch_lengths="unlinked"), MODERATE),
     ],
     ids=lambda each: " ".join(each) if isinstance(each, dict) else getattr(each, "name", each),
 )

@@ -16,7 +16,7 @@ OTHER_PRIORS = {
 
 
 def assert_gradient(function, point, step=1e-5):
-    expected = twin.slopes(lambda moved: function(moved)[0], point, step)
+    expected = twin.finite_differences(lambda moved: function(moved)[0], point, step)
     np.testing.assert_allclose(function(point)[1], expected, rtol=1e-5, atol=1e-5)
 
 
@@ -31,7 +31,7 @@ def test_the_likelihood_gradient_where_eigendecomposition_fails(small, case):
     values = problem.values(named)
     if case == "complex eigenvalues":
         assert np.linalg.eigvals(problem.describe(values)["rate_matrix"][1]).imag.max() > 0.1
-    targets = np.concatenate([each.targets.ravel() for each in problem.parameters])
+    targets = np.concatenate([each.slots.ravel() for each in problem.parameters])
 
     def likelihood(logs):
         moved = values.copy()
@@ -42,9 +42,9 @@ def test_the_likelihood_gradient_where_eigendecomposition_fails(small, case):
     assert_gradient(likelihood, np.zeros(len(targets)))
 
 
-def test_the_slope_at_an_edge_of_length_zero(small):
+def test_the_gradient_at_an_edge_of_length_zero(small):
     problem = build_problem(small[0], "GTR+G4", small[1], None, None)
-    edge, values = problem.parameters[-1].targets[0, -1], problem.start.copy()
+    edge, values = problem.parameter("branch_length").slots[-1], problem.start.copy()
     values[edge] = 0
     value, gradient, _ = problem.evaluate(values, problem.counts)
     values[edge] = 1e-9

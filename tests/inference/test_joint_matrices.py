@@ -4,7 +4,6 @@ import numpy as np
 import pymc as pm
 import pytest
 import twin
-import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import linalg, stats
@@ -12,6 +11,7 @@ from scipy.linalg import expm
 from scipy.optimize import minimize
 
 import bayeslie as bl
+from bayeslie.analysis.departures import is_permuted
 from bayeslie.kernels.tilting import tilt
 
 
@@ -125,11 +125,6 @@ def test_tilting_keeps_the_composition_and_the_cross_ratios(seed, length):
     assert np.linalg.matrix_rank(tilted / (matrix * multipliers), rtol=1e-9) == 1
 
 
-def test_gamma_rates_are_refused_with_the_reason():
-    with pytest.raises(bl.InputError, match="no time to stretch"):
-        bl.parse_model("SBH+G4")
-
-
 def test_given_joint_matrices_are_scored_and_simulated(small):
     fit = bl.fit_ml(small[0], "BH+I2", tree=small[1])
     given = {
@@ -172,17 +167,7 @@ def test_labels_are_in_doubt_on_every_permuted_edge_and_on_no_edge_of_gtr(length
     pi, exchange = generator.dirichlet(np.ones(4), (50, 1)), generator.exponential(size=(50, 4, 4))
     rates = (exchange + exchange.mT) * pi
     natural = expm(length * (rates - rates.sum(axis=-1, keepdims=True) * np.eye(4)))
-    matrices, dims = natural[..., orders].swapaxes(1, 2), ("draw", "edge", "from", "to")
-    posterior = xr.Dataset(
-        {
-            "transition_matrix": (dims, matrices),
-            "joint_matrix": (dims, pi[..., None] * matrices),
-            "branch_length": (dims[:2], np.full((50, 24), length)),
-        },
-        {"edge": range(24)},
-    )
-    table = bl.edge_table(xr.DataTree.from_dict({"posterior": posterior}))
-    assert table["labelling_in_doubt"].tolist() == [0] + [1] * 23
+    assert is_permuted(natural[..., orders].swapaxes(1, 2)).mean(axis=0).tolist() == [0] + [1] * 23
 
 
 @pytest.mark.slow

@@ -111,7 +111,7 @@ def test_a_run_goes_on_until_it_has_converged(small, monkeypatch):
         ({"priors": {"frequency": 1}}, "Did you mean frequencies"),
         ({"priors": {"gamma_shape": bl.Prior("Normal", mu=1)}}, "lies between 0"),
         ({"priors": {"gamma_shape": bl.Prior("HalfFlat")}}, "proper"),
-        ({"priors": {"frequencies": bl.Prior("Dirichlet", a=[1, 2])}}, "4 shares"),
+        ({"priors": {"frequencies": bl.Prior("Dirichlet", a=[1, 2])}}, "4 proportions"),
         ({"priors": {"exchangeabilities": [1, 2, 3, 4, 5, 6]}}, "constraints"),
     ],
 )

@@ -7,7 +7,7 @@ import twin
 from scipy import stats
 
 import bayeslie as bl
-from bayeslie.inference.shifts.search import regimes
+from bayeslie.inference.shifts.groups import regimes
 
 
 def assert_mean(draws, expected):

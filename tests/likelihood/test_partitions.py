@@ -95,7 +95,6 @@ def test_leaving_out_a_block_equals_the_ratio_of_evidences(small, two_speeds):
     [
         ({"gene 1": "JC"}, "'b/c' has no model"),
         ({"gene 2": "JC"}, "no part 'gene 2'"),
-        ("SBH", "one rate matrix"),
     ],
 )
 def test_wrong_models_are_refused(small, models, message):

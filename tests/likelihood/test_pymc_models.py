@@ -36,7 +36,7 @@ def test_the_gradient_of_the_pymc_model(built):
     function.set_extra_values({})
     size = sum(each.size for each in built.initial_point().values())
     point = np.random.default_rng(0).normal(size=size) - 1
-    expected = twin.slopes(lambda moved: function(moved)[0], point)
+    expected = twin.finite_differences(lambda moved: function(moved)[0], point)
     np.testing.assert_allclose(function(point)[1], expected, rtol=1e-5, atol=1e-5)
 
 
@@ -55,7 +55,9 @@ def test_the_likelihood_serves_a_model_of_ones_own(small):
     def expected(shape):
         return twin.site_logs(alignment, tree, point["rates"], shape[0]).sum()
 
-    np.testing.assert_allclose(function(point), [expected([0.8]), *twin.slopes(expected, [0.8])], rtol=1e-6)
+    np.testing.assert_allclose(
+        function(point), [expected([0.8]), *twin.finite_differences(expected, [0.8])], rtol=1e-6
+    )
     for impossible in ({"shape": -1.0}, {"shape": np.nan}, {"rates": -point["rates"]}):
         assert function(point | impossible) == [-np.inf, 0]
 

@@ -8,6 +8,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import bayeslie as bl
+
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,6 +33,11 @@ def test_the_links_of_a_page_lead_somewhere(page):
 
 def test_the_reference_is_what_the_docstrings_give():
     assert runpy.run_path(ROOT / "docs/build_api.py")["page"]() == (ROOT / "docs/api.md").read_text()
+
+
+def test_the_reference_has_every_public_name():
+    headings = re.findall(r"^### (\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert sorted(headings) == bl.__all__
 
 
 def test_the_readme_leads_to_every_page():

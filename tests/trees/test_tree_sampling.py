@@ -77,7 +77,7 @@ def test_moves_keep_track_of_the_likelihood_that_pruning_gives(seed, n_taxa, mod
     state = spr.of(problem.sites.tree, problem.values(named))
     for inverse_temperature in (0.05, 1, np.inf):
         before = spr.topologies.with_parents(state.parent).log_likelihood(state.values)
-        state, gain = spr.sweep(state, inverse_temperature, generator)
+        state, gain = spr.round(state, inverse_temperature, generator)
         assert spr.topologies.with_parents(state.parent).log_likelihood(state.values) == pytest.approx(
             before + gain
         )

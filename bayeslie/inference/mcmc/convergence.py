@@ -7,9 +7,11 @@ import xarray as xr
 from arviz_stats.base import array_stats
 
 from bayeslie.inference.runtime.settings import Settings
+from bayeslie.likelihood.label_switching import exchangeable, order_statistics
 from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import LIMITS
 from bayeslie.results.convergence import Convergence
+from bayeslie.results.labels import BY_DRAW, array_of
 from bayeslie.results.record import Sampler
 
 _GROWTH = 1.5
@@ -30,12 +32,25 @@ def grown(draws: int, settings: Settings, n_values: int) -> int | None:
     )
 
 
+def _without_labels(problem: Problem, posterior: xr.Dataset) -> xr.Dataset:
+    """With the parameters of equal components sorted in each draw, as chains may label them differently."""
+    if not exchangeable(problem):
+        return posterior
+    known = [each for each in problem.free if each.name in posterior]
+    values = np.tile(problem.start, (*posterior["tree_length"].shape, 1))
+    for each in known:
+        values[..., each.slots] = array_of(posterior, each.name, (*BY_DRAW, *each.dims))
+    values = order_statistics(problem, values)
+    return posterior.assign({each.name: ((*BY_DRAW, *each.dims), values[..., each.slots]) for each in known})
+
+
 def diagnose_posterior(
     problem: Problem, posterior: xr.Dataset, sampler: Sampler | None, diverging: np.ndarray | None = None
 ) -> Convergence:
     """The verdict on the free parameters and the lengths, as far as they keep their meaning between draws."""
     jumps = sampler == "shifts"
     names = [each.name for each in problem.free if not (jumps and each.dims[:1] == ("edge",))]
+    posterior = _without_labels(problem, posterior)
     watched = posterior[list({*names, "tree_length", "branch_length"} & set(posterior))]
     if jumps:
         # A rare event has no useful R-hat, and it matters little.

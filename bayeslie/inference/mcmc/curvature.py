@@ -1,6 +1,6 @@
 """A posterior's curvature at its mode, from differences of its gradient."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +23,7 @@ def times(density: LogPosterior, directions: np.ndarray) -> np.ndarray:
 
 
 class Curvature(NamedTuple):
-    precision: Any  # dense, or sparse with only what `measure` was asked for
+    precision: np.ndarray | sparse.csr_array  # dense, or sparse with only what `measure` was asked for
     thirds: np.ndarray  # minus each coordinate's third derivative
 
 

@@ -2,18 +2,18 @@
 
 import copy
 import functools
-from typing import Any
+from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse
 
 from bayeslie.errors import InputError
 from bayeslie.inference.mcmc.curvature import STEP, measure, times
-from bayeslie.inference.mcmc.density import LogPosterior
+from bayeslie.inference.mcmc.density import Likelihood, LogPosterior, Term
 from bayeslie.inference.optimise import maximise
 from bayeslie.kernels.whitening import (
     DRIFT,
-    POOLED,
+    HIERARCHICAL,
     SCALE,
     SKEW,
     Whitening,
@@ -33,7 +33,7 @@ _PROBES = 64
 
 
 def _constraint_weights(density: LogPosterior) -> list[dict[str, np.ndarray]]:
-    """Choices of how far each cell of a slice gives way to its constraints: most if it is known least."""
+    """Choices of how far each cell of a simplex gives way to constraints: most if it is known least."""
     choices: list[dict[str, np.ndarray]] = [{} for _ in _SLACK_POWERS]
     for parameter in density.problem.free:
         if parameter.simplex is not None and not parameter.simplex.is_whole and parameter.start.ndim == 1:
@@ -42,8 +42,8 @@ def _constraint_weights(density: LogPosterior) -> list[dict[str, np.ndarray]]:
             curvatures, directions = np.linalg.eigh(times(density, steps.T)[axes] / density.scale[axes])
             steps[:, axes] = 1e-3 * (directions / np.sqrt(np.maximum(curvatures, _WIDEST**-2))).T
             changes = np.array([density.values(step) for step in steps]) - density.origin
-            variances = ((changes[:, parameter.targets[0]] @ parameter.simplex.membership) ** 2).sum(axis=0)
-            masses = density.origin[parameter.targets[0]] @ parameter.simplex.membership
+            variances = ((changes[:, parameter.slots] @ parameter.simplex.membership) ** 2).sum(axis=0)
+            masses = density.origin[parameter.slots] @ parameter.simplex.membership
             for constraint_weights, (of_variance, of_mass) in zip(choices, _SLACK_POWERS, strict=True):
                 constraint_weight = variances**of_variance * masses**of_mass
                 constraint_weights[parameter.name] = np.maximum(
@@ -65,7 +65,7 @@ def _edge_blocks(density: LogPosterior) -> list[np.ndarray]:
     return ([np.hstack(together)] if together else []) + apart
 
 
-def _block_diagonal(size: int, members: np.ndarray, blocks: np.ndarray) -> Any:
+def _block_diagonal(size: int, members: np.ndarray, blocks: np.ndarray) -> sparse.csr_array:
     rows, columns = np.broadcast_arrays(members[:, :, None], members[:, None])
     own = sparse.csr_array(
         ((blocks - np.eye(members.shape[1])).ravel(), (rows.ravel(), columns.ravel())), (size, size)
@@ -73,31 +73,44 @@ def _block_diagonal(size: int, members: np.ndarray, blocks: np.ndarray) -> Any:
     return own + sparse.eye_array(size)
 
 
+def _held(density: LogPosterior) -> np.ndarray:
+    """A hierarchy's joint mode is far from its mass, so a concentration is held where it starts."""
+    held = np.zeros(density.size, bool)
+    for name in {each.hyperparameter for each in density.problem.free} & set(density.axes):
+        held[density.axes[name]] = True
+    return held
+
+
+def find_mode(problem: Problem, start: np.ndarray, *, prior_only: bool = False) -> tuple[float, np.ndarray]:
+    """The log density at the nearest mode in log coordinates, and the values there."""
+    density = LogPosterior(problem, start, prior_only=prior_only)
+    if not density.size:
+        raise InputError("Every parameter is fixed, so there is nothing to sample.")
+    mode = maximise(density, np.zeros(density.size), density.scale * ~_held(density), 0.02)
+    return mode.value, density.values(mode.point)
+
+
 class Whitened:
     """The posterior, centred on its mode, with each coordinate's skew and the correlations taken out."""
 
     def __init__(self, problem: Problem, start: np.ndarray, *, prior_only: bool = False) -> None:
-        build_problem = functools.partial(LogPosterior, problem, prior_only=prior_only)
-        rough = build_problem(start)
-        if not rough.size:
-            raise InputError("Every parameter is fixed, so there is nothing to sample.")
-        # A hierarchy's joint mode is far from its mass, so a concentration is held where it starts.
-        hyperparameters = [
-            rough.axes[each.hyperparameter][0] for each in problem.free if each.hyperparameter in rough.axes
-        ]
-        self._hyperparameter = int(hyperparameters[0]) if hyperparameters else -1
-        self._held = np.arange(rough.size) == self._hyperparameter
-        mode = maximise(rough, np.zeros(rough.size), rough.scale * ~self._held, 0.02)
-        if not np.isfinite(mode.value):
+        value, self.origin = find_mode(problem, start, prior_only=prior_only)
+        if not np.isfinite(value):
             raise InputError("The alignment is impossible under these fixed values and priors.")
-        self.density = build_problem(rough.values(mode.point))
-        self.size, choices = rough.size, []
+        at_mode = functools.partial(LogPosterior, problem, self.origin, prior_only=prior_only)
+        self.problem, self.density = problem, at_mode()
+        self._held = _held(self.density)
+        self._hyperparameter = int(self._held.argmax()) if self._held.any() else -1
+        self.size, choices = self.density.size, []
         for constraint_weights in _constraint_weights(self.density):
             other = copy.copy(self)
-            other.density = build_problem(self.density.origin, constraint_weights=constraint_weights)
+            other.density = at_mode(constraint_weights=constraint_weights)
             other._fit()
             choices.append(
-                (other._misfit(np.concatenate([rough.axes[name] for name in constraint_weights])), other)
+                (
+                    other._misfit(np.concatenate([self.density.axes[name] for name in constraint_weights])),
+                    other,
+                )
             )
         if choices:
             vars(self).update(vars(min(choices, key=lambda each: each[0])[1]))
@@ -153,8 +166,8 @@ class Whitened:
         shear[:, leads] = 0
         if held.any():
             covariance = local @ local.T if coarse else covariance_times(np.eye(size))
-            pooled = ((covariance @ self._governed_precision()) * covariance).sum(axis=1)
-            rows[POOLED] = np.clip(pooled / (covariance.diagonal() + held), 0, 0.99)
+            hierarchical = ((covariance @ self._hierarchical_precision()) * covariance).sum(axis=1)
+            rows[HIERARCHICAL] = np.clip(hierarchical / (covariance.diagonal() + held), 0, 0.99)
             rows[DRIFT] = -covariance_times(coupling)
         kept = np.argsort(-np.abs(np.log(curvatures)))[
             : _MOST_AXES_WITH_BLOCKS if len(members) else _MOST_AXES
@@ -169,8 +182,8 @@ class Whitened:
         self._inverse = self.whitening._replace(stretched=shrunk, blocks=np.linalg.inv(blocks))
         self._log_volume = np.log(scale).sum() - (np.log(curvatures[kept]).sum() + np.log(within).sum()) / 2
 
-    def _governed_precision(self) -> Any:
-        """The part of the precision that grows with the concentration. It ties only shares of one simplex."""
+    def _hierarchical_precision(self) -> sparse.csr_array:
+        """The part of the precision that grows with the concentration. It ties only cells of one simplex."""
         step, entries = STEP * self._held, []
         for parameter in self.density.problem.free:
             if parameter.hyperparameter:
@@ -189,6 +202,16 @@ class Whitened:
         value, gradient = self.density(bent)
         unwhiten_pullback(self.whitening, bent, straight, gradient)
         return value + log_jacobian + self._log_volume, gradient
+
+    def with_likelihood(self, likelihood: Likelihood) -> Self:
+        other = copy.copy(self)
+        other.density = self.density.with_likelihood(likelihood)
+        return other
+
+    def with_term(self, term: Term) -> Self:
+        other = copy.copy(self)
+        other.density = self.density.with_term(term)
+        return other
 
     def value(self, point: np.ndarray) -> float:
         bent, _, log_jacobian = unwhiten(point, self.whitening)

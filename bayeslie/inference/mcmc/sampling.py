@@ -4,7 +4,7 @@ import numpy as np
 
 from bayeslie.inference.mcmc.chains import NutsChain
 from bayeslie.inference.mcmc.driver import Diagnosed, Sampler, check_size
-from bayeslie.inference.mcmc.laplace import Whitened
+from bayeslie.inference.mcmc.modes import whitened_target
 from bayeslie.inference.mcmc.result import nuts_result
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.states import Trace
@@ -24,7 +24,7 @@ class NutsSampler(Sampler):
     ) -> None:
         check_size(problem, settings)
         self.problem, self.settings, self.seed, self.prior_only = problem, settings, seed, prior_only
-        self.posterior = Whitened(problem, start, prior_only=prior_only)
+        self.posterior = whitened_target(problem, start, prior_only=prior_only)
         self.threaded = problem.work >= _THREADED_ROWS
         self._start_chains(settings.target_accept or _TARGETS[0], 0)
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslie.catalogue import Model
 from bayeslie.kernels.circulations import maximise_circulations
 from bayeslie.kernels.edges import compositions
-from bayeslie.likelihood.joint import Untilted
-from bayeslie.likelihood.problem import Arrays
+from bayeslie.likelihood.sites import Sites
+from bayeslie.likelihood.transitions import Arrays
 
 _FLOOR = 1e-9  # an expected count; it keeps the weight of an absent base above zero
 _REVIVED = 0.02
@@ -42,7 +43,7 @@ def _absent_bases(patterns: np.ndarray) -> np.ndarray:
 
 
 class Ascent(NamedTuple):
-    """Where a climb has reached. Every point whose likelihood is in the trace met the constraints."""
+    """Where a search has reached. Every point whose likelihood is in the trace met the constraints."""
 
     point: np.ndarray
     trace: list[float]
@@ -50,17 +51,15 @@ class Ascent(NamedTuple):
 
 
 class Em:
-    def __init__(self, problem: Untilted) -> None:
-        joint = problem.model.substitution.joint
-        self.problem, self.cells, self.stationary = problem, _cells(joint), joint != "general"
+    def __init__(self, sites: Sites, model: Model) -> None:
+        joint, self.invariant = model.substitution.joint, model.invariant
+        self.sites, self.cells, self.stationary = sites, _cells(joint), joint != "general"
         self.visits = self.cells.reshape(-1, 4, 4).sum(axis=-1)
-        self.n_sites = problem.counts.sum()
+        self.n_sites = self.sites.weights.sum()
         # At inner nodes, a base that no sequence has would be a spare hidden class, and no longer a base.
-        absent = _absent_bases(problem.sites.alignment.patterns)
+        absent = _absent_bases(self.sites.alignment.patterns)
         touches = self.cells @ np.logical_or.outer(absent, absent).ravel() > 0
-        self.damping = np.where(
-            np.append(np.tile(touches, problem.sites.tree.n_edges), [absent] * 2), 1e-9, 1
-        )
+        self.damping = np.where(np.append(np.tile(touches, self.sites.tree.n_edges), [absent] * 2), 1e-9, 1)
 
     def arrays(self, point: np.ndarray) -> Arrays:
         joint = (point[:-8].reshape(-1, len(self.cells)) @ self.cells).reshape(1, -1, 4, 4)
@@ -77,49 +76,51 @@ class Em:
 
     def joint_matrices(self, arrays: Arrays) -> np.ndarray:
         matrices, root, _ = arrays
-        parent = self.problem.sites.tree.parent.copy()
+        parent = self.sites.tree.parent.copy()
         return compositions(matrices, root / root.sum(), parent)[0, parent, :, None] * matrices[0]
 
     def step(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The likelihood of any positive point, and the next point, which meets the constraints."""
         point = point * self.damping
-        problem, weights = self.problem, point[:-8].reshape(-1, len(self.cells))
+        weights = point[:-8].reshape(-1, len(self.cells))
         matrices, root, invariant = arrays = self.arrays(point)
-        value, _, d_matrices, d_root, d_invariant = problem.sites.prune(arrays, problem.counts)
+        value, _, d_matrices, d_root, d_invariant = self.sites.prune(arrays, self.sites.weights)
         pairs = (matrices * d_matrices).reshape(-1, 16)
         counts = weights * ((pairs / (weights @ self.cells)) @ self.cells.T) + _FLOOR
         at_root = root[0] * d_root[0] + _FLOOR
-        unchanging = (invariant * d_invariant + _FLOOR) * bool(problem.model.invariant)
-        share = unchanging.sum() / (unchanging.sum() + at_root.sum())
-        shared = problem.model.invariant == "shared"
+        unchanging = (invariant * d_invariant + _FLOOR) * bool(self.invariant)
+        proportion = unchanging.sum() / (unchanging.sum() + at_root.sum())
+        shared = self.invariant == "shared"
         on_root = at_root + unchanging * shared
         if self.stationary:
             divisors = pairs.reshape(-1, 4, 4).sum(axis=(0, 2)) - on_root
             weights, pi = maximise_circulations(self.visits, counts, divisors, root[0] / root.sum())
         else:
             weights, pi = counts / at_root.sum(), on_root / on_root.sum()
-        invariant = pi * share if shared else unchanging / (unchanging.sum() + at_root.sum())
-        return value, np.concatenate([weights, pi * (1 - share), invariant], axis=None)
+        invariant = pi * proportion if shared else unchanging / (unchanging.sum() + at_root.sum())
+        return value, np.concatenate([weights, pi * (1 - proportion), invariant], axis=None)
 
-    def begin(self, point: np.ndarray) -> Ascent:
+    def initialise(self, point: np.ndarray) -> Ascent:
         point = self.step(point)[1]
         return Ascent(point, [self.step(point)[0]])
 
     def optimise(self, ascent: Ascent, tolerance: float) -> Ascent:
-        """Go on until four leaps in a row gain less than `tolerance` each. The likelihood never falls."""
+        """Go on until four steps in a row gain less than `tolerance` each. The likelihood never falls."""
         point, trace = ascent.point, list(ascent.trace)
         first, reach, idle = self.step(point)[1], 4.0, 0
         for _ in range(_MOST_CYCLES):
             second = self.step(first)[1]
-            # In square roots, counts have even variance, and no leap makes a weight negative.
+            # In square roots, counts have even variance, and no extrapolation makes a weight negative.
             here, then, last = np.sqrt([point, first, second])
             change, bend = then - here, last - 2 * then + here
             length = min(reach, max(1.0, np.sqrt((change @ change) / (bend @ bend + 1e-300))))
-            leap = (here + 2 * length * change + length**2 * bend) ** 2 + 1e-300 * (second > 0)
+            extrapolation = (here + 2 * length * change + length**2 * bend) ** 2 + 1e-300 * (second > 0)
             if idle == 1:
                 # EM regrows a weight from near zero too slowly for any test of convergence to notice.
-                leap = np.where(second > 1.002 * first, np.maximum(leap, _REVIVED / self.n_sites), leap)
-            landing = self.step(leap)[1]
+                extrapolation = np.where(
+                    second > 1.002 * first, np.maximum(extrapolation, _REVIVED / self.n_sites), extrapolation
+                )
+            landing = self.step(extrapolation)[1]
             value, after = self.step(landing)
             if value >= trace[-1]:
                 reach *= 3 if length == reach else 1
@@ -139,7 +140,7 @@ class Em:
 
         Otherwise the joint matrices with those labels.
         """
-        tree, joint = self.problem.sites.tree, self.joint_matrices(self.arrays(point))
+        tree, joint = self.sites.tree, self.joint_matrices(self.arrays(point))
         natural = True
         for node in range(len(tree.taxa), tree.n_edges + 1):
             below = tree.parent == node
@@ -158,19 +159,19 @@ class Em:
         lifted = [point + _REVIVED / self.n_sites for point in nested]
         ascents = []
         for start in (*lifted, *rough):
-            ascents.append(self.optimise(self.begin(start), _ROUGH))
+            ascents.append(self.optimise(self.initialise(start), _ROUGH))
             if not self.stationary and (joint := self.relabelled(ascents[-1].point)) is not None:
                 root = joint[-1].sum(axis=1) * ascents[-1].point[-8:-4].sum()
                 start = np.concatenate([joint, root, ascents[-1].point[-4:]], axis=None)
-                ascents.append(self.optimise(self.begin(start), _ROUGH))
-        ascents = sorted([*ascents, *map(self.begin, nested)], key=lambda each: -each.trace[-1])
+                ascents.append(self.optimise(self.initialise(start), _ROUGH))
+        ascents = sorted([*ascents, *map(self.initialise, nested)], key=lambda each: -each.trace[-1])
         for ascent in ascents:
             ascent = self.optimise(ascent, _FINE)
             if self.relabelled(ascent.point) is None:
                 return ascent
         return self.optimise(ascents[0], _FINE)
 
-    def scattered(self, arrays: Arrays, count: int) -> list[np.ndarray]:
+    def perturbed(self, arrays: Arrays, count: int) -> list[np.ndarray]:
         """Diagonally dominant points around a homogeneous fit, the same on every run."""
         centre, generator = self.point(arrays) + 0.2 / self.n_sites, np.random.default_rng(0)
         changes = np.append(

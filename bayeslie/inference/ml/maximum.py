@@ -1,123 +1,168 @@
-"""Maximum likelihood."""
+"""Maximum likelihood: the best of several local maxima."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from bayeslie.catalogue import parse_model
+from bayeslie.catalogue.model import Description, Mixture, Model
+from bayeslie.catalogue.partitioned import Partitioned
+from bayeslie.catalogue.strings import base_model
 from bayeslie.errors import ConvergenceWarning, InputError
-from bayeslie.inference.ml.em import Em
-from bayeslie.inference.optimise import maximise
-from bayeslie.inference.parameter_map import Layout
-from bayeslie.kernels.transforms import from_roots, from_roots_pullback
-from bayeslie.likelihood.heterogeneous import Grouped
-from bayeslie.likelihood.joint import Tilted, Untilted
+from bayeslie.inference.ml.joint import refuse_fixed, with_joint_matrices
+from bayeslie.inference.ml.local import optimise
+from bayeslie.inference.ml.mixtures import neighbours, split
+from bayeslie.likelihood.embedding import embed, estimates_of, from_estimates
+from bayeslie.likelihood.label_switching import heaviest_first
 from bayeslie.likelihood.problem import Problem
 from bayeslie.results.fit import Fit
 
-_TOLERANCE = 2e-3
-_CONVERGED_SLOPE = 0.05
-_SCATTERED_STARTS = 4
+_ROUGH = 0.05  # the tolerance at which starts are compared
+_SPLITS = 6  # of a mixture with one component fewer, or more if it has more components
+_MOST_ROUNDS = 8
+_PATIENCE = 2  # rounds of rearranging components that gain nothing
+_STEP_DOWN = {"reversible": "GTR", "stationary": "RBH", "general": "SBH"}
 
 
-def optimise(problem: Problem, values: np.ndarray) -> Fit:
-    """The maximum nearest to `values`.
+def _highest(fits: Iterable[Fit]) -> Fit:
+    return max(fits, key=lambda each: each.log_likelihood)
 
-    Coordinates are square roots, of lengths and of the weights of a cone's rays. Counts of substitutions
-    have even variance in them, and an optimum on the boundary is an ordinary one.
-    """
-    layout = Layout(problem)
-    inverted: list[int] = []
-    for parameter in problem.free:
-        start, information = values[parameter.targets[0]], parameter.information
-        if parameter.simplex is not None:
-            rays = parameter.simplex.rays
-            for targets in parameter.targets.reshape(len(parameter.targets), -1, rays.shape[1]).swapaxes(
-                0, 1
-            ):
-                weights = layout.add(parameter.simplex.weights(values[targets[0]]), information, simplex=True)
-                layout.link(targets[:, None], weights[:, None], rays)
-        elif parameter.upper == 1:
-            layout.link(parameter.targets, layout.add([start, 1 - start], information, simplex=True)[0])
-        elif parameter.key == "gamma_shape":
-            inverted.extend(layout.add([1 / start], information * min(start, 1)))
-            layout.link(parameter.targets, inverted[-1])
-        else:
-            layout.add_positive(parameter, start + 1e-12)
-    parameter_map, reciprocals = layout.parameter_map(), np.array(inverted, dtype=np.int64)
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        values, masses = from_roots(point, parameter_map, reciprocals)
-        value, d_values, _ = problem.evaluate(values, problem.counts)
-        return value, from_roots_pullback(point, parameter_map, reciprocals, masses, d_values)
+def _step_down(model: Description) -> Description:
+    """The next model down the chain from BH to GTR; or the one whose edges are all alike."""
+    if isinstance(model, Partitioned):
+        return model.with_models(_step_down)
+    if isinstance(model, Mixture) and model.is_directed:
+        base = base_model(_STEP_DOWN[model.members[0].substitution.joint])
+        return replace(model, components=tuple(replace(each, substitution=base) for each in model.components))
+    if isinstance(model, Model) and model.is_directed and model.has_time:
+        return replace(model, substitution=base_model(_STEP_DOWN[model.substitution.joint]))
+    return model.homogeneous()
 
-    scale = 0.5 / np.sqrt(np.add(layout.information, 1))
-    # A coordinate at zero has no slope, so it could never leave.
-    best = maximise(objective, np.maximum(np.sqrt(layout.masses), 0.2 * scale), scale, _TOLERANCE)
-    return Fit(
-        problem,
-        from_roots(best.point, parameter_map, reciprocals)[0],
-        best.value,
-        best.slope < _CONVERGED_SLOPE,
-    )
+
+class _MixtureSearch:
+    """A mixture is grown from those with one component fewer, and its components are then rearranged."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.generator = problem, np.random.default_rng(0)
+        self.fits: dict[frozenset[tuple[Model, int]], Fit] = {}
+
+    def _smaller(self, model: Model | Mixture) -> Fit:
+        key = frozenset((each, model.members.count(each)) for each in model.members)
+        if key not in self.fits:
+            problem = self.problem.with_model(model)
+            self.fits[key] = self.grown(problem) if isinstance(model, Mixture) else fit(problem)
+        return self.fits[key]
+
+    def grown(self, problem: Problem) -> Fit:
+        model, starts, floors = problem.model, [problem.start], list[Fit]()
+        assert isinstance(model, Mixture)
+        # Every subset of many unlike components would be too many.
+        places = list({each: at for at, each in enumerate(model.components)}.values())
+        smaller = {
+            at: self._smaller(model.without(at)) for at in (places if len(places) < 5 else places[-1:])
+        }
+        for new, best in sorted(smaller.items(), key=lambda each: -each[1].log_likelihood):
+            [components], size = estimates_of(best.problem, best.values), len(model.components) - 1
+            # The fit may have been made with its components in another order.
+            left = dict(enumerate(best.problem.model.members))
+            order = [_pop(left, member) for member in model.without(new).members]
+            components = [components[at] for at in order]
+            for attempt in range(size if floors else max(_SPLITS, 2 * size)):
+                starts.append(
+                    from_estimates(problem, [split(components, attempt % size, new, self.generator)])
+                )
+            floors.append(best)
+        return _with_floors(self.rearranged(_highest(optimise(problem, at, _ROUGH) for at in starts)), floors)
+
+    def rearranged(self, best: Fit) -> Fit:
+        problem, idle = best.problem, 0
+        for _ in range(_MOST_ROUNDS):
+            starts = neighbours(problem, best.values, self.generator)
+            other = _highest(optimise(problem, at, _ROUGH) for at in starts)
+            idle = 0 if other.log_likelihood > best.log_likelihood + 0.1 else idle + 1
+            best = _highest([best, other])
+            if idle >= (_PATIENCE if problem is self.problem else 1):
+                break
+        return optimise(problem, best.values)
+
+
+def _pop(left: dict[int, Model], member: Model) -> int:
+    at = next(at for at, each in left.items() if each == member)
+    del left[at]
+    return at
+
+
+def _floors(problem: Problem, nested: Iterable[Fit]) -> list[Fit]:
+    embedded = (embed(problem, each.problem, each.values) for each in nested)
+    floors = (Fit(problem, at, problem.log_likelihood(at), True) for at in embedded if at is not None)
+    return [each for each in floors if each.log_likelihood > -np.inf]
+
+
+def _with_floors(best: Fit, nested: Iterable[Fit]) -> Fit:
+    """Or higher, from a nested model's maximum that is above it."""
+    above = _floors(best.problem, (each for each in nested if each.log_likelihood > best.log_likelihood))
+    return _from_starts(best.problem, [], above, best)
+
+
+def _from_starts(problem: Problem, starts: Sequence[np.ndarray], floors: Sequence[Fit], *found: Fit) -> Fit:
+    best = _highest([*found, *(optimise(problem, at) for at in (*starts, *(each.values for each in floors)))])
+    # An optimisation starts just off the boundary, so it may end just under a nested maximum that lies on it.
+    return _highest([best, *(replace(each, converged=best.converged) for each in floors)])
+
+
+def _by_part(problem: Problem) -> np.ndarray:
+    """Each part at the maximum that it has alone."""
+    alone = (fit(Problem(part.sites, part.model, {})) for part in problem.parts)
+    return from_estimates(problem, [estimates_of(each.problem, each.values)[0] for each in alone])
+
+
+def _fit_rates(problem: Problem, nested: Sequence[Fit]) -> Fit:
+    """Of the parts that have rate matrices."""
+    model, starts, found = problem.model, problem.rough_starts(), []
+    is_mixed = any(len(part.site_model.members) > 1 for part in problem.parts)
+    if any(part.edges.by_group for part in problem.parts):
+        nested = [*nested, fit(problem.with_model(_step_down(model)))]
+    elif isinstance(model, Mixture):
+        found = [_MixtureSearch(problem).grown(problem)]
+    elif is_mixed:
+        starts.append(_by_part(problem))
+    best = _from_starts(problem, starts, _floors(problem, nested), *found)
+    if is_mixed and not found:
+        best = _highest([best, _MixtureSearch(problem).rearranged(best)])
+    best = _highest([best, *(optimise(problem, start) for start in problem.alternative_starts(best.values))])
+    return replace(best, values=heaviest_first(problem, best.values)) if is_mixed else best
 
 
 def fit(problem: Problem, nested: Sequence[Fit] = ()) -> Fit:
     """The best maximum from a rough estimate and from the places where others are known to lie."""
-    if isinstance(problem, Tilted):
-        return _fit_joint(problem, nested)
+    refuse_fixed(problem)
     problem = problem.without_prior
-    if isinstance(problem, Grouped) and not nested:
-        nested = [fit(problem.centre)]
-    embedded = [problem.embed(each.problem, each.values) for each in nested]
-    floors = [Fit(problem, at, problem.log_likelihood(at), True) for at in embedded if at is not None]
-    best = _highest(
-        [optimise(problem, at) for at in (*problem.rough_starts(), *(each.values for each in floors))]
-    )
-    best = _highest([best, *(optimise(problem, start) for start in problem.alternative_starts(best.values))])
-    # A climb starts just off the boundary, so it may end just under a nested optimum that lies on it.
-    return _highest([best, *(replace(each, converged=best.converged) for each in floors)])
+    has_lengths = [part.edges.has_lengths for part in problem.parts]
+    best = _fit_rates(problem, nested) if any(has_lengths) else None
+    return best if best is not None and all(has_lengths) else with_joint_matrices(problem, best, nested)
 
 
 def quick_fit(problem: Problem) -> float:
     """The log-likelihood from one start, for ranking many trees."""
-    if not isinstance(problem, Tilted):
-        return optimise(problem.without_prior, problem.without_prior.start).log_likelihood
-    em = Em(problem.without_prior)
-    centre = problem.centre.forward(optimise(problem.centre, problem.centre.start).values)[0]
-    return em.optimise(em.begin(em.point(centre) + 0.2 / em.n_sites), 0.01).trace[-1]
-
-
-def _highest(fits: Sequence[Fit]) -> Fit:
-    return max(fits, key=lambda each: each.log_likelihood)
-
-
-def _fit_joint(problem: Tilted, nested: Sequence[Fit]) -> Fit:
-    """Up from GTR through each simpler joint model, unless the optima of some are given."""
-    if any(each.prior is None and each.key != "concentration" for each in problem.parameters):
-        raise InputError("EM fits all of a joint-matrix model's parameters, so none can be fixed.")
-    central = optimise(problem.centre, problem.centre.start)
-    centre = problem.centre.forward(central.values)[0]
-    starts = [each.problem.forward(each.values)[0] for each in nested if each.problem.sites is problem.sites]
-    starts = [arrays for arrays in starts if len(arrays[0]) == 1]
-    simpler = [parse_model(name).substitution for name in ("RBH", "SBH")] if not starts else []
-    starts = starts or [centre]
-    for substitution in simpler:
-        if substitution.edge_parameters < problem.model.substitution.edge_parameters:
-            em = Em(Untilted(problem.sites, replace(problem.model, substitution=substitution), {}))
-            starts = [em.arrays(em.best(starts, []).point)]
-    em = Em(problem.without_prior)
-    point, trace, converged = em.best(starts, em.scattered(centre, _SCATTERED_STARTS))
-    return Fit(em.problem, np.concatenate(em.arrays(point), axis=None), trace[-1], converged, tuple(trace))
+    problem = problem.without_prior
+    has_lengths = [part.edges.has_lengths for part in problem.parts]
+    best = optimise(problem, problem.start) if any(has_lengths) else None
+    if best is None or not all(has_lengths):
+        best = with_joint_matrices(problem, best, [], quick=True)
+    return best.log_likelihood
 
 
 def first_guess(problem: Problem, best: Fit | None = None) -> np.ndarray:
     """Where to look for the posterior's mode: at the maximum, unless the prior shrinks far from it."""
-    if any(parameter.hyperparameter for parameter in problem.parameters):
+    if not problem.is_hierarchical:
+        return problem.interior((best or fit(problem)).values)
+    if all(len(part.site_model.members) == 1 for part in problem.parts):
         return problem.start
-    return problem.interior((best or fit(problem)).values)
+    central = fit(problem.with_model(problem.model.homogeneous()))
+    values = embed(problem, central.problem, central.values)
+    return problem.start if values is None else problem.interior(values)
 
 
 def warn_if_unconverged(result: Fit) -> Fit:

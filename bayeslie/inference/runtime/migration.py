@@ -126,7 +126,9 @@ def upgraded_checkpoint(old: xr.DataTree, problem: Problem, n_chains: int) -> xr
     for number in range(n_chains):
         draws = old.children[str(number)].to_dataset() if str(number) in old else xr.Dataset()
         if "group" in draws.dims:
-            draws = draws.isel(group=list(map(_groups(problem).index, problem.coordinates["group"])))
+            draws = draws.isel(
+                group=list(map(_groups(problem).index, map(str, problem.coordinates["group"])))
+            )
         groups[f"chain{number}/draws"] = draws
         if "targets" in numbers:
             groups[f"chain{number}/tuning"] = xr.Dataset(
@@ -181,6 +183,6 @@ def fit_parameters(problem: Problem, values: np.ndarray) -> Arrays:
     starts = [0, *(_LENGTHS + n_edges + _MATRIX * number for number in range(len(groups) - 1))]
     for each in problem.parameters:
         if each.name in _PLACES and each.dims[:1] in (("group",), ("edge",)):
-            in_order = (starts[groups.index(label)] for label in problem.coordinates[each.dims[0]])
+            in_order = (starts[groups.index(str(label))] for label in problem.coordinates[each.dims[0]])
             named[each.name] = np.array([values[start:][_PLACES[each.name]] for start in in_order])
     return named

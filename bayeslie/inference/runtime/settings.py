@@ -3,7 +3,7 @@
 import os
 from dataclasses import asdict, dataclass
 
-from bayeslie.errors import check_count, check_share
+from bayeslie.errors import check_count, check_proportion
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Settings:
         if self.draws is not None:
             vars(self)["draws"] = check_count("draws", self.draws)
         if self.target_accept is not None:
-            vars(self)["target_accept"] = check_share("target_accept", self.target_accept)
+            vars(self)["target_accept"] = check_proportion("target_accept", self.target_accept)
 
     def identity(self, *, draws: bool = True) -> dict[str, float | None]:
         """What must be the same for a run to go on. A checkpoint takes any number of draws."""

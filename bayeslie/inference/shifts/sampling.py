@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from bayeslie.catalogue.model import ModelLike
-from bayeslie.data import AlignmentSource, TreeSource
-from bayeslie.errors import check_share
+from bayeslie.data import AlignmentSource, PartitionSource, TreeSource
+from bayeslie.errors import check_proportion
 from bayeslie.inference.mcmc.driver import Diagnosed, Sampler, announce, check_size, drive
 from bayeslie.inference.mcmc.stepwise import StepwiseChain
 from bayeslie.inference.runtime.checkpoint import Checkpoint
@@ -18,6 +18,7 @@ from bayeslie.inference.shifts.jumps import JumpChain
 from bayeslie.inference.shifts.model import ShiftModel
 from bayeslie.inference.shifts.result import shifts_result
 from bayeslie.inference.shifts.search import shift_inputs
+from bayeslie.likelihood.build import single_model
 from bayeslie.likelihood.inputs import Outgroup
 from bayeslie.likelihood.parameters import Priors
 from bayeslie.progress import progress
@@ -83,7 +84,9 @@ def sample_shifts(
     tree: TreeSource | None = None,
     outgroup: Outgroup = None,
     share: str | None = None,
+    effect: str | None = None,
     root_frequencies: str | None = None,
+    partitions: PartitionSource | None = None,
     priors: Priors | None = None,
     p_no_shift: float = 0.5,
     draws: int | None = None,
@@ -96,9 +99,9 @@ def sample_shifts(
 ) -> xr.DataTree:
     """Sample where the process shifts, and how often, by reversible jumps.
 
-    At a shift, an edge and all below it take a new matrix from the prior. Each edge has one independently,
-    with the chance that leaves the whole tree homogeneous with probability `p_no_shift`. `share` is as for
-    `Heterogeneous`, and the other options as for `sample`.
+    At a shift, an edge and all below it take a new matrix or a new tilt from the prior, in all parts. Each
+    edge has one independently, with the chance that leaves the whole tree homogeneous with probability
+    `p_no_shift`. `share` and `effect` are as for `Heterogeneous`, and the other options as for `sample`.
 
     Returns
     -------
@@ -107,10 +110,12 @@ def sample_shifts(
         ``n_shifts``, and each edge's ``rate_matrix`` and ``frequencies``.
     """
     settings = Settings(draws, tune, chains, first_draws=_FIRST_DRAWS)
-    p_no_shift = check_share("p_no_shift", p_no_shift)
+    p_no_shift = check_proportion("p_no_shift", p_no_shift)
     with working(), progress(0, "shifts", "draws", progressbar) as bar:
-        sites, base = shift_inputs(alignment, model, tree, outgroup, share, root_frequencies, True)
-        shifting = ShiftModel(sites, base, dict(priors or {}))
+        base = single_model(model, root_frequencies, partitions)
+        shifting = ShiftModel(
+            shift_inputs(alignment, base, tree, outgroup, share, effect, rooted=True), dict(priors or {})
+        )
         check_size(shifting.problem, settings)
         options = {"model": shifting.identity, "p_no_shift": p_no_shift, "prior_only": bool(prior_only)}
         store = Checkpoint(

@@ -3,22 +3,26 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from bayeslie.catalogue import OFF_DIAGONAL
-from bayeslie.catalogue.composite import BACKGROUND, Heterogeneous
-from bayeslie.catalogue.model import ModelLike, parse_model, with_root
-from bayeslie.data import AlignmentSource, Tree, TreeSource, read_alignment
+from bayeslie.catalogue.heterogeneous import BACKGROUND, Heterogeneous
+from bayeslie.catalogue.model import Description, ModelLike
+from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource, read_alignment
 from bayeslie.errors import check_choice
-from bayeslie.inference.ml.maximum import fit, optimise, warn_if_unconverged
+from bayeslie.inference.ml.local import optimise
+from bayeslie.inference.ml.maximum import fit, warn_if_unconverged
 from bayeslie.inference.prepare import prepare
 from bayeslie.inference.runtime.workers import working
-from bayeslie.kernels import generators
-from bayeslie.likelihood.heterogeneous import Grouped
+from bayeslie.inference.shifts.groups import Regrouping, regimes, transfer
+from bayeslie.kernels.process import unshared
+from bayeslie.likelihood.backend import NumPyBackend
+from bayeslie.likelihood.build import single_model
+from bayeslie.likelihood.edges.rates import CELLS, COLUMNS
 from bayeslie.likelihood.inputs import Outgroup
-from bayeslie.likelihood.sites import Sites
+from bayeslie.likelihood.problem import Problem
 from bayeslie.limits import check_limit
 from bayeslie.progress import progress
 from bayeslie.results.fit import Fit
@@ -26,14 +30,6 @@ from bayeslie.results.fit import Fit
 _FITS_PER_ROUND = 12
 
 type Groups = tuple[int, ...]  # of each edge; 0 is the root's
-
-
-def regimes(tree: Tree, shifts: tuple[int, ...]) -> np.ndarray:
-    """Each edge's group, if group i + 1 starts on the edge ``shifts[i]``."""
-    starts, groups = {edge: number for number, edge in enumerate(shifts, 1)}, [0] * (tree.n_edges + 1)
-    for edge, above in reversed(list(enumerate(tree.parent.tolist()))):
-        groups[edge] = starts.get(edge, groups[above])
-    return np.array(groups[:-1])
 
 
 def shifts_of(tree: Tree, groups: Groups) -> tuple[int, ...]:
@@ -48,19 +44,15 @@ def _tidy(groups: np.ndarray) -> Groups:
 class Search:
     """With `nested`, a group is all that lies below an edge and above other groups. Else it is any edges."""
 
-    def __init__(self, sites: Sites, model: Heterogeneous, criterion: str, *, nested: bool) -> None:
-        self.sites, self.model, self.criterion, self.nested = sites, model, criterion, nested
-        labels = sites.tree.edge_labels
-        self.by_edge = Grouped(sites, replace(model, assignment=labels), {}, [BACKGROUND, *labels])
+    def __init__(self, model: Regrouping, criterion: str, *, nested: bool) -> None:
+        self.sites, self.model, self.criterion, self.nested = model.sites, model, criterion, nested
+        n_edges = self.sites.tree.n_edges
+        self.by_edge = model.problem(range(1, n_edges + 1), n_edges + 1, {})
         self.cost = functools.cache(self._cost)
         self.fits: dict[Groups, Fit] = {}
 
-    def problem(self, groups: Groups) -> Grouped:
-        names = [BACKGROUND, *(f"shift{number}" for number in range(1, max(groups) + 1))]
-        label = f"{self.model.model.name} in {len(names)} group{'s' * (len(names) > 1)}"
-        label += f", same {self.model.share}" * bool(self.model.share)
-        model = replace(self.model, assignment=tuple(names[group] for group in groups), label=label)
-        return Grouped(self.sites, model, {}, names)
+    def problem(self, groups: Groups) -> Problem:
+        return self.model.problem(groups, max(groups) + 1, {})
 
     def _cost(self, groups: Groups) -> float:
         return getattr(self.fits[groups], self.criterion) if self.fits[groups].converged else np.inf
@@ -68,44 +60,62 @@ class Search:
     def _fit(self, groups: Groups, source: Groups) -> None:
         """Each group starts from the matrix that most of its edges had."""
         problem, old = self.problem(groups), self.fits[source]
-        central, blocks = old.problem.parts(old.values)  # type: ignore[attr-defined]
-        overlap = np.zeros((max(groups) + 1, len(blocks)))
+        overlap = np.zeros((max(groups) + 1, max(source) + 1))
         np.add.at(overlap, (groups, source), self.sites.sketch.lengths)
-        self.fits[groups] = optimise(problem, problem.spread(central, blocks[overlap.argmax(axis=1)]))
+        self.fits[groups] = optimise(
+            problem, transfer(old.problem, old.values, problem, overlap.argmax(axis=1))
+        )
+
+    def _changes(self, best: Fit, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each change in each process: its excess and expected number by edge, and log rate by group.
+
+        The gradient by a log rate is the excess of such changes, whose variance is about their number.
+        """
+        by_edge, excess, expected, logs = self.by_edge, [], [], []
+        work = by_edge.workspace.forward(transfer(best.problem, best.values, by_edge, np.append(0, groups)))
+        examples = np.unique(groups, return_index=True)[1]
+        for part in by_edge.parts:
+            assert part.exponentials is not None
+            own, slots, blocks = unshared(work, part.exponentials.slots, len(groups))
+            gradient, weights = np.zeros(len(own)), part.sites.weights
+            replace(part.exponentials, slots=slots).evaluate(
+                own, part.sites, part.ascertained, weights, gradient
+            )
+            for at, edges in enumerate(blocks[:, -len(groups) :]):
+                matrices, equilibria = NumPyBackend().rate_matrix(own[edges[examples]])
+                times = work[part.component_lengths[at]] * work[part.site_model.weights[at]] * weights.sum()
+                excess.append((gradient * own)[edges[:, CELLS]])
+                expected.append((equilibria[..., None] * matrices)[:, *OFF_DIAGONAL][groups] * times[:, None])
+                logs.append(np.log(matrices[:, *OFF_DIAGONAL] + 1e-4))
+        return np.hstack(excess), np.hstack(expected), np.hstack(logs)
 
     def _moves(self, groups: Groups) -> Iterator[tuple[float, Groups]]:
         """Each neighbouring assignment, with a rough guess at the log-likelihood that it gains."""
-        tree, best, current = self.sites.tree, self.fits[groups], np.array(groups)
-        central, blocks = best.problem.parts(best.values)  # type: ignore[attr-defined]
-        values = self.by_edge.spread(central, blocks[np.append(0, current)])
-        slopes = self.by_edge.parts(self.by_edge.evaluate(values, self.by_edge.counts)[1] * values)[1][1:]
-        matrices, equilibria, _ = map(np.array, zip(*map(generators.rate_matrix, blocks.copy()), strict=True))
-        cells = np.ravel_multi_index(OFF_DIAGONAL, (4, 4))
-        # The slope by a log rate is the excess of such changes, whose variance is about their number.
-        excess, logs = slopes[:, cells], np.log(matrices[:, *OFF_DIAGONAL] + 1e-4)
-        lengths = best.values[best.problem.parameter("branch_length").targets[0]]
-        expected = (
-            (equilibria[..., None] * matrices)[:, *OFF_DIAGONAL][current]
-            * lengths[:, None]
-            * self.sites.weights.sum()
+        tree, current = self.sites.tree, np.array(groups)
+        excess, expected, logs = self._changes(self.fits[groups], current)
+        # A tilt moves together all the changes that lead to one base.
+        bases = (
+            np.tile(COLUMNS, excess.shape[1] // 12) if self.model.is_tilted else np.arange(excess.shape[1])
         )
+        charge = (bases.max() + 1) / 3
         for edge in range(tree.n_edges):
             below = (regimes(tree, (edge,)) > 0) & (current == current[edge])
             for chosen in (
                 [below] if self.nested or below.sum() == 1 else [below, np.arange(len(below)) == edge]
             ):
                 surplus, usual = excess[chosen].sum(axis=0), expected[chosen].sum(axis=0) + 0.5
-                yield (surplus**2 / usual).sum() / 2 - 4, _tidy(np.where(chosen, len(blocks), current))
+                score = (np.bincount(bases, surplus) ** 2 / np.bincount(bases, usual)).sum() / 2
+                yield score - charge, _tidy(np.where(chosen, len(logs), current))
                 above = np.append(current, 0)[tree.parent[edge]]
-                for group in [above] if self.nested else range(len(blocks)):
+                for group in [above] if self.nested else range(len(logs)):
                     change = np.clip(logs[group] - logs[current[edge]], -2, 2)
                     gain = surplus @ change - usual @ change**2 / 2
                     yield (
-                        gain + 4 * (chosen == (current == current[edge])).all(),
+                        gain + charge * (chosen == (current == current[edge])).all(),
                         _tidy(np.where(chosen, group, current)),
                     )
 
-    def run(self, bar: Any) -> Groups:
+    def run(self, bar: tqdm) -> Groups:
         groups = (0,) * self.sites.tree.n_edges
         problem = self.problem(groups)
         self.fits[groups] = fit(problem)
@@ -123,19 +133,20 @@ class Search:
 
 def shift_inputs(
     alignment: AlignmentSource,
-    model: ModelLike,
-    tree: Any,
+    model: Description,
+    tree: TreeSource | None,
     outgroup: Outgroup,
     share: str | None,
-    root: str | None,
+    effect: str | None,
+    *,
     rooted: bool,
-) -> tuple[Sites, Heterogeneous]:
-    """The sites on the tree, and the model as yet with one group."""
-    base = Heterogeneous(with_root(parse_model(model), root), share=share, assignment=(BACKGROUND,))
+) -> Regrouping:
     alignment = read_alignment(alignment)
+    base = Heterogeneous(model, share=share, assignment=(BACKGROUND,), effect=effect).resolved(alignment)
     check_limit("taxa in a search for shifts", alignment.n_taxa)
-    inputs = prepare(alignment, tree, outgroup)
-    return inputs.sites(rooted=rooted or base.sees_root), base
+    return Regrouping(
+        prepare(alignment, tree, outgroup).sites(rooted=rooted or base.sees_root), base, model.name
+    )
 
 
 def find_shifts(
@@ -145,7 +156,9 @@ def find_shifts(
     tree: TreeSource | None = None,
     outgroup: Outgroup = None,
     share: str | None = None,
+    effect: str | None = None,
     root_frequencies: str | None = None,
+    partitions: PartitionSource | None = None,
     criterion: str = "bic",
     progressbar: bool = True,
 ) -> Fit:
@@ -153,11 +166,13 @@ def find_shifts(
 
     `fit.groups` lists each group's edges, as `Heterogeneous` takes them in `edges`. The criterion does not
     charge for the search itself, so AICc finds groups in homogeneous data too; `sample_shifts` does charge.
+    `share` and `effect` are as for `Heterogeneous`. With `partitions`, all parts have the same groups.
     """
     check_choice("criterion", criterion, ("aicc", "bic"))
     with working(), progress(0, "search", "fits", progressbar) as bar:
+        base = single_model(model, root_frequencies, partitions)
         search = Search(
-            *shift_inputs(alignment, model, tree, outgroup, share, root_frequencies, False),
+            shift_inputs(alignment, base, tree, outgroup, share, effect, rooted=False),
             criterion,
             nested=False,
         )

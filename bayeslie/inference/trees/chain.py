@@ -35,15 +35,20 @@ class TreeChain:
         self.generator = np.random.default_rng(seed)
         self.hamiltonian, self.archive = Hamiltonian(self.generator), Archive(self._typical)
         self.lengths = problem.parameter("branch_length")
-        self.at, self.value = self.lengths.targets[0], -math.inf
+        self.at, self.value = self.lengths.slots, -math.inf
         self._evaluated: State | None = None
+        self._guide_problem = (
+            problem.with_model(problem.model.homogeneous()) if problem.is_hierarchical else problem
+        )
 
     def _lift(self, state: State) -> State:
         """A maximum under the guide, as a start for the problem itself."""
-        values = self.problem.start.copy()
-        for each in self.problem.free:
-            if each.targets.max() < len(state.values):
-                values[each.targets] = state.values[each.targets]
+        named = {each.name: each.start for each in self.problem.parameters}
+        guided = {name: array for name, (_, array) in self._guide_problem.named(state.values).items()}
+        guided[self.lengths.name] = guided.pop("branch_length")
+        values = self.problem.values(
+            named | {each.name: guided.get(each.name, each.start) for each in self.problem.free}
+        )
         values[self.at] += self.spr.unit / 2
         return state._replace(values=self.problem.interior(values))
 
@@ -56,7 +61,7 @@ class TreeChain:
         best, idle = -math.inf, 0
         for _ in range(_MOST_STARTS):
             for _ in range(4):
-                state = guide.sweep(state, _SCRAMBLING, self.generator, perturb=True)[0]
+                state = guide.round(state, _SCRAMBLING, self.generator, perturb=True)[0]
             idle += 1
             for optimum, value in itertools.islice(
                 local_optima(guide, state, self.generator), _OPTIMA_PER_START
@@ -89,7 +94,7 @@ class TreeChain:
 
     def _guide(self) -> SprProposal:
         """The moves under which to look for local optima: those of the model without edges' own matrices."""
-        return SprProposal(getattr(self.problem, "centre", self.problem), outgroup=self.spr.outgroup)
+        return SprProposal(self._guide_problem, outgroup=self.spr.outgroup)
 
     def take_up(self, origin: State, archived: list[State]) -> None:
         """Suit the coordinates and the partial likelihoods' scale to `origin`, and fill the archive."""
@@ -127,7 +132,7 @@ class TreeChain:
         """A round in random order is reversible, so a prior that it does not know can accept it whole."""
         n_batches = 1 if terms_of(self.lengths.total or self.lengths.prior).exact else self.spr.n_taxa // 2
         for _ in range(n_batches):
-            moved = self.spr.sweep(self.state, 1.0, self.generator, 1 / n_batches)[0]
+            moved = self.spr.round(self.state, 1.0, self.generator, 1 / n_batches)[0]
             if -self.generator.exponential() < self._log_priors(moved)[1] - self._log_priors(self.state)[1]:
                 self.state = moved
 

@@ -5,8 +5,6 @@ error is about one whatever the length, and a logarithm near zero. All lengths a
 shared parameters, which are whitened.
 """
 
-import copy
-
 import numpy as np
 from scipy.special import expit
 
@@ -29,7 +27,7 @@ class Geometry:
             LogPosterior(problem, values, prior_only=prior_only),
         )
         values = rough.values(maximise(rough, np.zeros(rough.size), rough.scale, 0.05).point)
-        density, self.at = LogPosterior(problem, values, prior_only=prior_only), lengths.targets[0]
+        density, self.at = LogPosterior(problem, values, prior_only=prior_only), lengths.slots
         self.edges = density.axes[lengths.name]
         tilts = [
             density.axes[each.name].reshape(len(self.edges), -1)
@@ -57,7 +55,7 @@ class Geometry:
         values[self.at] = self.unit
         for each in problem.free:
             if each.hyperparameter:
-                values[each.targets] = each.start
+                values[each.slots] = each.start
         self.density = LogPosterior(problem, values, prior_only=prior_only)
 
     def soft(self, lengths: np.ndarray) -> np.ndarray:
@@ -88,9 +86,7 @@ class Geometry:
         return self.density.values(self._logs(point)[0])
 
     def target(self, problem: Problem) -> "Target":
-        density = copy.copy(self.density)
-        density.problem = problem
-        return Target(self, density)
+        return Target(self, self.density.with_likelihood(problem))
 
 
 class Target:
@@ -103,9 +99,13 @@ class Target:
         geometry = self.geometry
         logs, heights = geometry._logs(point)
         value, by_log = self.density(logs)
-        slopes = -np.expm1(-heights)
-        by_length, stretch, gradient = by_log[geometry.edges], slopes / heights, by_log * geometry.tilt_scale
-        gradient[geometry.edges] = (2 * by_length - 1) * stretch + (1 - slopes)
+        derivatives = -np.expm1(-heights)
+        by_length, stretch, gradient = (
+            by_log[geometry.edges],
+            derivatives / heights,
+            by_log * geometry.tilt_scale,
+        )
+        gradient[geometry.edges] = (2 * by_length - 1) * stretch + (1 - derivatives)
         gradient[geometry.shared] = (
             by_log[geometry.shared].dot(geometry.root) + geometry.drag * by_length.sum()
         )

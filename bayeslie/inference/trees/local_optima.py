@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayeslie.inference.ml.maximum import optimise
+from bayeslie.inference.ml.local import optimise
 from bayeslie.inference.optimise import maximise
 from bayeslie.inference.trees.spr import SprProposal, State
 
@@ -39,7 +39,7 @@ def optimise_tree(
     """Move subtrees and refit the lengths in turn, until no move near the last changes gains."""
     state, value = fit_lengths(spr, state)
     for _ in range(_MOST_ROUNDS):
-        moved, gain = spr.sweep(state, np.inf, generator, since=since)
+        moved, gain = spr.round(state, np.inf, generator, since=since)
         if gain:
             since, (state, value) = state, fit_lengths(spr, moved)
         if gain < _LEAST_GAIN:
@@ -58,7 +58,7 @@ def local_optima(
     while True:
         inverse_temperature = np.exp(generator.uniform(*np.log(_INVERSE_TEMPERATURES)))
         proportion = generator.uniform(0.15, 0.6)
-        perturbed, _ = spr.sweep(state, inverse_temperature, generator, proportion, perturb=True)
+        perturbed, _ = spr.round(state, inverse_temperature, generator, proportion, perturb=True)
         trial, new = optimise_tree(spr, perturbed, generator, state)
         if new > best + 1:
             trial, new = fit_parameters(spr, trial)

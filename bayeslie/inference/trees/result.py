@@ -6,6 +6,7 @@ import xarray as xr
 from bayeslie.inference.mcmc.convergence import diagnose_posterior
 from bayeslie.inference.mcmc.driver import Diagnosed
 from bayeslie.inference.runtime.states import Trace
+from bayeslie.likelihood.label_switching import relabelled
 from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.topologies import Topologies
 from bayeslie.results.draws import Draws
@@ -22,7 +23,7 @@ def trees_result(first: Problem, trace: Trace, seed: int, prior_only: bool) -> D
     """`first` is the problem on any tree. The record has the commonest."""
     parents, counts = np.unique(np.concatenate(trace["parent"]), axis=0, return_counts=True)
     problem = Topologies(first).with_parents(parents[counts.argmax()])
-    named = Draws(problem, trace["values"], trace["parent"]).describe()
+    named = Draws(problem, relabelled(problem, trace["values"]), trace["parent"]).describe()
     by_edge = {name: named.pop(name) for name in list(named) if "edge" in named[name][0]}
     posterior, tree = labelled(problem, named, BY_DRAW), problem.sites.tree
     statistics = labelled(problem, {"lp": ((), trace["lp"])}, BY_DRAW)

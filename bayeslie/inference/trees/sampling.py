@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayeslie.catalogue import Model
-from bayeslie.catalogue.composite import Heterogeneous
+from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.data import AlignmentSource, Tree, TreeSource
 from bayeslie.data.clades import assemble, clades_of
+from bayeslie.data.partitions import PartitionSource
 from bayeslie.errors import InputError
 from bayeslie.inference.mcmc.driver import Diagnosed, Sampler, announce, check_size, complete, drive
 from bayeslie.inference.mcmc.stepwise import StepwiseChain
@@ -20,8 +19,9 @@ from bayeslie.inference.runtime.states import ChainState, Trace, from_rows, to_r
 from bayeslie.inference.runtime.workers import working
 from bayeslie.inference.trees.chain import TreeChain
 from bayeslie.inference.trees.result import trees_result
+from bayeslie.inference.trees.spr import can_move_subtrees
 from bayeslie.inference.trees.starts import outgroup_clade, resolve, starting_inputs
-from bayeslie.likelihood.build import make_problem, single_model
+from bayeslie.likelihood.build import single_model
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.parameters import Priors, check_priors_apply
 from bayeslie.likelihood.priors import terms_of
@@ -41,18 +41,18 @@ def _nearest_to_root(tree: Tree) -> str:
     return min(zip(depths.round(9), tree.taxa, strict=False))[1]
 
 
-def build_over_trees(inputs: Inputs, model: Any, priors: Priors | None) -> Problem:
+def build_over_trees(inputs: Inputs, model: Description, priors: Priors | None) -> Problem:
     """The problem on a first binary tree.
 
     BH's prior starts from a root that its likelihood ignores. One taxon is then made the outgroup,
     which rules out no topology.
     """
-    if isinstance(model, Heterogeneous):
+    model = model.resolved(inputs.alignment)
+    if model.lineage_key:
         raise InputError(
             "Groups of edges need a fixed tree. BH lets the process differ on every edge of any tree."
         )
-    model = model.resolved(inputs.alignment) if hasattr(model, "partitions") else model
-    rooted = model.sees_root or (isinstance(model, Model) and model.substitution.joint == "general")
+    rooted = model.sees_root or any(each.substitution.joint == "general" for each in model.members)
     if inputs.alignment.n_taxa < 3:
         raise InputError("Two taxa have one tree; use sample.")
     arbitrary = rooted and not model.sees_root and inputs.outgroup is None
@@ -68,7 +68,12 @@ def build_over_trees(inputs: Inputs, model: Any, priors: Priors | None) -> Probl
     )
     # No two edges stay beside the root, so none are treated as a pair.
     vars(sites)["root_edges"] = sites.root_edges[:0]
-    problem = make_problem(sites, model, priors or {})
+    problem = Problem(sites, model, priors or {})
+    if not can_move_subtrees(problem):
+        raise InputError(
+            f"Trees cannot yet be sampled under {model}: not with unlinked lengths, nor under RBH, SBH or BH "
+            "with parts, components or rate classes. search_tree finds the best tree under any model."
+        )
     check_priors_apply(priors or {}, problem.parameters)
     lengths = problem.parameter("branch_length")
     is_even = lengths.total is None or not np.ptp(lengths.concentration)
@@ -139,13 +144,13 @@ def sample_again(problem: Problem, seed: int) -> xr.DataTree:
 
 def sample_trees(
     alignment: AlignmentSource,
-    model: Any,
+    model: ModelLike,
     *,
     start: TreeSource | None = None,
     priors: Priors | None = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,
-    partitions: Any = None,
+    partitions: PartitionSource | None = None,
     draws: int | None = None,
     tune: int = 150,
     chains: int = Settings.chains,

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from bayeslie.catalogue import Model, parse_model
-from bayeslie.catalogue.composite import Heterogeneous, Partitioned
-from bayeslie.catalogue.model import Composite, ModelLike
+from bayeslie.catalogue import parse_model
+from bayeslie.catalogue.heterogeneous import Heterogeneous
+from bayeslie.catalogue.model import Description, ModelLike
+from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource
 from bayeslie.data.clades import assemble, clades_of, interchanges, topologies
 from bayeslie.errors import InputError, check_count
@@ -42,16 +43,14 @@ _KEPT_TREES = 20
 _DEFAULT_BYTES = 2**30
 
 
-def _surrogate_model(model: Model | Composite) -> Model | Composite:
-    """The nearest model that has a single process, under which subtrees are moved."""
-    if isinstance(model, Heterogeneous):
-        return model.model
-    if isinstance(model, Model) and model.substitution.joint:
-        return replace(model, substitution=parse_model("GTR").substitution)
-    return model
+def _surrogate_model(model: Description) -> Description:
+    """The nearest model whose edges have one process and one length, under which subtrees are moved."""
+    if isinstance(model, Partitioned) and model.branch_lengths == "unlinked":
+        model = replace(model, branch_lengths="scaled")
+    return model.homogeneous() if model.lineage_key or model.is_directed else model
 
 
-def _initial_state(inputs: Inputs, model: Model | Composite) -> tuple[SprProposal, State]:
+def _initial_state(inputs: Inputs, model: Description) -> tuple[SprProposal, State]:
     problem = _problem(inputs, model, resolve(inputs.tree))
     spr = SprProposal(problem, outgroup=outgroup_clade(inputs))
     return spr, spr.of(problem.sites.tree, problem.start)
@@ -63,7 +62,7 @@ def _refine(spr: SprProposal, state: State, generator: np.random.Generator) -> t
         state, value = optimise_tree(spr, state, generator)
         trials: dict[bytes, State] = {}
         for _ in range(2):
-            if not spr.sweep(state, np.inf, generator)[1]:
+            if not spr.round(state, np.inf, generator)[1]:
                 trials |= {each.parent.tobytes(): each for each in spr.near_misses(state, _NEAR)}
         best = max(
             (fit_lengths(spr, each) for each in trials.values()),
@@ -77,7 +76,7 @@ def _refine(spr: SprProposal, state: State, generator: np.random.Generator) -> t
 
 def search_local_optima(
     inputs: Inputs,
-    model: Model | Composite,
+    model: Description,
     patience: int,
     seed: int | tuple[int, ...],
     bar: tqdm | None = None,
@@ -122,11 +121,11 @@ def estimate_tree(inputs: Inputs) -> tuple[Tree, Source, int | None]:
     return tree.unrooted(), "quick search", None if own is inputs else size
 
 
-def _problem(inputs: Inputs, model: Model | Composite, tree: Tree) -> Problem:
+def _problem(inputs: Inputs, model: Description, tree: Tree) -> Problem:
     return build_problems(inputs.on(tree, "searched"), [model], None)[0]
 
 
-def _scores(inputs: Inputs, model: Model | Composite, trees: list[Tree]) -> list[float]:
+def _scores(inputs: Inputs, model: Description, trees: list[Tree]) -> list[float]:
     """Minus infinity for a tree that lacks the outgroup, or a clade that the model names."""
     scores = [-np.inf] * len(trees)
     for index, tree in enumerate(trees):
@@ -152,7 +151,7 @@ def _neighbours(inputs: Inputs, tree: Tree, rooted: bool) -> Iterator[Tree]:
 class Ranking:
     """Trees by their likelihood under the model itself."""
 
-    def __init__(self, inputs: Inputs, model: Model | Composite, workers: Workers, bar: tqdm) -> None:
+    def __init__(self, inputs: Inputs, model: Description, workers: Workers, bar: tqdm) -> None:
         self.inputs, self.model, self.workers, self.bar = inputs, model, workers, bar
         self.rooted = model.sees_root and inputs.outgroup is None
         self.seen: dict[frozenset[int], tuple[Tree, float]] = {}
@@ -182,7 +181,7 @@ class Ranking:
 
 def _search(
     inputs: Inputs,
-    model: Model | Composite,
+    model: Description,
     exhaustive: bool,
     patience: int,
     seed: int | tuple[int, ...],
@@ -207,12 +206,12 @@ def _search(
     return ranking.best(_KEPT_TREES)
 
 
-def _replicate(inputs: Inputs, model: Model | Composite, seed: tuple[int, ...]) -> set[int]:
+def _replicate(inputs: Inputs, model: Description, seed: tuple[int, ...]) -> set[int]:
     """The splits of the tree of resampled sites. Each part of a partitioned model is resampled on its own."""
     generator, problem = np.random.default_rng(seed), build_problems(inputs, [model], None)[0]
     sites = np.arange(inputs.alignment.n_sites)
-    for part, _, columns in problem.pieces(problem.start):
-        with_data = sites[columns][part.counts[part.site_pattern] > 0]
+    for part in problem.parts:
+        with_data = part.columns[part.sites.weights[part.sites.alignment.site_pattern] > 0]
         sites[with_data] = generator.choice(with_data, len(with_data))
     # From the data's own tree, a search would find it again too often.
     resampled = inputs.alignment.take_sites(sites)
@@ -255,9 +254,8 @@ def search_tree(
     seed, n_replicates = choose_seed(random_seed), check_count("bootstrap", bootstrap, least=0)
     with working():
         inputs = starting_inputs(alignment, start, outgroup)
-        if isinstance(parsed, Partitioned):
-            parsed = parsed.resolved(inputs.alignment)
-        if isinstance(parsed, Heterogeneous) and parsed.groups == "marks":
+        parsed = parsed.resolved(inputs.alignment)
+        if any(isinstance(each, Heterogeneous) and each.groups == "marks" for each in parsed.part_models):
             raise InputError("Marks belong to one tree. Name each group's clade by its taxa instead.")
         build_problems(inputs, [parsed], None)  # refuses here what would be refused on every tree
         if exhaustive:

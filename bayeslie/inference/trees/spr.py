@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslie.data import Tree
 from bayeslie.data.clades import assemble, clades_of
 from bayeslie.kernels import generators, process
-from bayeslie.kernels.partials import LEFT, ONES, PARENT, RIGHT, TIPS, Partials, begin
+from bayeslie.kernels.partials import LEFT, ONES, PARENT, RIGHT, TIPS, Partials, initialise
 from bayeslie.kernels.plan import constant_sites
-from bayeslie.kernels.regrafts import Rules, sweep
+from bayeslie.kernels.regrafts import Rules, spr_round
 from bayeslie.kernels.site_rates import RATE
 from bayeslie.kernels.transitions import ROOM
-from bayeslie.likelihood.joint import Tilted
+from bayeslie.likelihood.parameters import Parameter
 from bayeslie.likelihood.priors import terms_of
-from bayeslie.likelihood.problem import NO_WEIGHTS, Problem
+from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.topologies import Topologies
+from bayeslie.likelihood.transitions import NO_WEIGHTS
 from bayeslie.limits import check_limit
 
 _TRANSPOSED = np.arange(16).reshape(4, 4).T.ravel()
@@ -34,8 +35,15 @@ class State(NamedTuple):
 
 
 def partial_bytes(problem: Problem) -> int:
-    widths = (len(part.counts) * part.n_classes for part, _, _ in problem.pieces(problem.start))
+    widths = (len(part.sites.weights) * part.site_model.n_classes for part in problem.parts)
     return 32 * 7 * len(problem.sites.tree.taxa) * sum(widths)
+
+
+def can_move_subtrees(problem: Problem) -> bool:
+    """Whether every edge has one length, and no matrix of its own but what `kernels.partials` can tilt."""
+    is_plain = all(not part.edges.by_group and part.edges.multipliers is None for part in problem.parts)
+    is_tilted = len(problem.parts) == 1 and problem.parts[0].edges.multipliers is not None
+    return len(problem.length_sets) == 1 and (is_plain or is_tilted)
 
 
 class SprProposal:
@@ -52,17 +60,15 @@ class SprProposal:
         self.everyone = (1 << self.n_taxa) - 1
         lengths = problem.parameter("branch_length")
         # For each edge, where its length is among the values, and then its multipliers.
-        self.by_edge = lengths.targets[0][:, None]
-        if isinstance(problem, Tilted):
-            self.by_edge = np.hstack(
-                [self.by_edge, len(problem.centre.start) + np.arange(16 * tree.n_edges).reshape(-1, 16)]
-            )
+        self.by_edge = lengths.slots[:, None]
+        if (multipliers := problem.parts[0].edges.multipliers) is not None:
+            self.by_edge = np.hstack([self.by_edge, multipliers])
         self.unit = 0.1 if prior_only else 1 / max(problem.counts.sum(), 10)
         self.prior = self._length_terms(lengths)
-        self.partials: Any = None
+        self._is_allocated = False
 
     @staticmethod
-    def _length_terms(lengths: Any) -> tuple[float, float, float]:
+    def _length_terms(lengths: Parameter) -> tuple[float, float, float]:
         terms = terms_of(lengths.total or lengths.prior)
         if lengths.total is None:
             return terms.alpha - 1, 0.0, terms.beta
@@ -85,25 +91,29 @@ class SprProposal:
         segments: list[tuple[int, int, int]] = []
         unseen: list[tuple[int, float]] = []
         weights, self._masks = [], []
-        n_groups = 0
-        for index, (part, own, _) in enumerate(
-            self.topologies.with_parents(state.parent).pieces(state.values)
-        ):
-            patterns, counts = part.sites.alignment.patterns, part.counts
-            logs = np.maximum(part.evaluate(own, NO_WEIGHTS)[2], -1e4)
+        n_groups = n_processes = 0
+        problem = self.topologies.with_parents(state.parent)
+        every_log = np.maximum(problem.evaluate(state.values, NO_WEIGHTS)[2], -1e4)
+        by_part = (np.split(each, problem.bounds[1:-1]) for each in (problem.counts, every_log))
+        for part, counts, logs in zip(problem.parts, *by_part, strict=True):
+            patterns = part.sites.alignment.patterns
             if self.prior_only:
                 patterns, counts, logs = patterns[:, :1], np.zeros(1), np.zeros(1)
-            spare = -len(counts) % 4 + 4 * part.model.ascertained
+            spare = -len(counts) % 4 + 4 * part.ascertained
             patterns = np.hstack([patterns, constant_sites(self.n_taxa)[:, np.arange(-spare, 0) % 4]])
             logs, size = np.pad(logs, (0, spare)), (len(counts) + spare) // 4
             scaled = (patterns[..., None] >> np.arange(4) & 1) * np.exp(-logs / self.n_taxa)[:, None]
-            tips += [scaled.reshape(self.n_taxa, size, 4, 4).mT.reshape(self.n_taxa, -1)] * part.n_classes
-            segments += [(index, n_groups, size)] * part.n_classes
+            tips += [
+                scaled.reshape(self.n_taxa, size, 4, 4).mT.reshape(self.n_taxa, -1)
+            ] * part.site_model.n_classes
+            for classes in part.site_model.classes:
+                segments += [(n_processes, n_groups, size)] * classes.n_classes
+                n_processes += 1
             weights.append(np.pad(counts, (0, spare)))
             shared = np.bitwise_and.reduce(patterns)[:, None] >> np.arange(4) & 1
             self._masks.append(shared * np.exp(np.minimum(-logs, 600))[:, None])
             n_groups += size
-            unseen += [(n_groups - 1, counts.sum())] * part.model.ascertained
+            unseen += [(n_groups - 1, counts.sum())] * part.ascertained
         size, flat = 2 * self.n_taxa - 1, np.concatenate(weights)
         # Rows that are never used are never touched, and cost nothing.
         rows = np.empty((4 * size + TIPS + self.n_taxa, sum(each.shape[1] for each in tips)))
@@ -116,11 +126,9 @@ class SprProposal:
             rows,
             np.zeros(4 * size, bool),
             np.array(segments),
-            np.empty((segments[-1][0] + 1, 4, 4)),
+            np.empty((n_processes, 4, 4)),
             np.empty(len(segments)),
-            np.empty(
-                4 * (isinstance(self.problem, Tilted) and self.problem.model.substitution.joint != "general")
-            ),
+            np.empty(4 * problem.parts[0].edges.keeps_composition),
             np.array([flat] * 3),
             np.array(unseen, float).reshape(-1, 2),
             np.empty((3, ROOM, 4, 4)),
@@ -129,24 +137,19 @@ class SprProposal:
         )
 
     def _set_processes(self, state: State) -> None:
-        partials, rates, roots, unchanged, shared = (
-            self.partials,
-            [],
-            [],
-            [],
-            state.values[self.by_edge[:, 0]].sum(),
-        )
-        for index, (part, own, _) in enumerate(self.problem.pieces(state.values)):
-            plain: Any = getattr(part, "centre", part)
-            own = own[: len(plain.start)]
-            _, root, invariant, classes = process.process(own, plain.form)
-            partials.generators[index], partials.composition[:] = (
-                generators.rate_matrix(own)[0],
-                root[0, : len(partials.composition)],
+        partials, work = self.partials, self.problem.workspace.forward(state.values)
+        shared, matrices, rates, roots, unchanged = state.values[self.by_edge[:, 0]].sum(), [], [], [], []
+        for part, masks in zip(self.problem.parts, self._masks, strict=True):
+            assert part.exponentials is not None
+            _, root, invariant, classes = process.process(
+                work, part.exponentials.slots, part.exponentials.groups
             )
-            rates.append(classes[RATE] * own[process.LENGTHS :][: len(self.by_edge)].sum() / shared)
-            roots.append(np.repeat(np.repeat(root, 4, axis=1), len(self._masks[index]) // 4, axis=0))
-            unchanged.append(self._masks[index] @ invariant)
+            partials.composition[:] = root[0, : len(partials.composition)]
+            matrices += [generators.rate_matrix(work[each.block])[0] for each in part.edges.base]
+            rates.append(classes[RATE] * part.tree_lengths(work) / shared)
+            roots.append(np.repeat(np.repeat(root, 4, axis=1), len(masks) // 4, axis=0))
+            unchanged.append(masks @ invariant)
+        partials.generators[:] = matrices
         partials.rates[:], partials.patterns[1] = np.concatenate(rates), np.concatenate(unchanged)
         partials.rows[2 * len(partials.lengths) - 1] = np.concatenate(roots, axis=None)
 
@@ -195,28 +198,29 @@ class SprProposal:
 
     def prepare(self, state: State) -> None:
         """Take up the parameters that all edges share."""
-        if self.partials is None:
+        if not self._is_allocated:
             self._allocate(state)
+            self._is_allocated = True
         self._set_processes(state)
 
     def value(self, state: State) -> float:
         """The log-likelihood up to a constant, under the shared parameters that were last prepared."""
         self._set_tree(state, 1)
-        return begin(self.partials)
+        return initialise(self.partials)
 
-    def sweep(
+    def round(
         self,
         state: State,
         inverse_temperature: float,
         generator: np.random.Generator,
-        share: float = 1.0,
+        proportion: float = 1.0,
         *,
         since: State | None = None,
         perturb: bool = False,
     ) -> tuple[State, float]:
-        """Try to move subtrees in random order: a `share` of them, or those near a change `since` a state.
+        """Try to move subtrees in random order: a `proportion`, or those near a change `since` a state.
 
-        Also returned is the gain in log-likelihood, unless the tree is only to be shaken.
+        Also returned is the gain in log-likelihood, unless the tree is only to be perturbed.
         """
         self.prepare(state)
         anchors, gain = [0 if self.rooted else 1 << int(generator.integers(self.n_taxa))], 0.0
@@ -224,24 +228,26 @@ class SprProposal:
             # Each side moves while the other is held.
             anchors = [self.outgroup, self.outgroup ^ self.everyone][:: generator.choice([1, -1])]
         for anchor in anchors:
-            state, own = self._sweep(state, anchor, inverse_temperature, generator, share, since, perturb)
+            state, own = self._round(
+                state, anchor, inverse_temperature, generator, proportion, since, perturb
+            )
             gain += own
         return state, gain
 
-    def _sweep(
+    def _round(
         self,
         state: State,
         anchor: int,
         inverse_temperature: float,
-        generator: Any,
-        share: float,
-        since: Any,
+        generator: np.random.Generator,
+        proportion: float,
+        since: State | None,
         perturb: bool,
     ) -> tuple[State, float]:
         edges, clades = self._set_tree(state, anchor)
         self._anchor, size = clades.index(anchor) if anchor else -1, len(clades)
         order = generator.permutation([node for node, clade in enumerate(clades) if not clade & anchor])
-        order = order[: math.ceil(share * len(order))]
+        order = order[: math.ceil(proportion * len(order))]
         if since is not None:
             old, parent = set(since.clades), self.partials.links[PARENT, :-1]
             near = np.append(np.array([clade not in old for clade in state.clades] + [False])[edges], False)
@@ -260,14 +266,14 @@ class SprProposal:
             *self.prior,
         )
         self._trials = np.full((size, 4), -np.inf)
-        gain, n_moved = sweep(self.partials, rules, order, int(generator.integers(2**32)), self._trials)
+        gain, n_moved = spr_round(self.partials, rules, order, int(generator.integers(2**32)), self._trials)
         self._n_moved = n_moved
         if not n_moved:
             return state, 0.0
         return self._read(self.partials.links[PARENT, :-1].tolist(), self._edges(), state.values), gain
 
     def near_misses(self, state: State, margin: float) -> Iterator[State]:
-        """After a sweep that moved nothing, the trees that it tried and that fell short by under `margin`."""
+        """After a round that moved nothing, the trees that it tried and that fell short by under `margin`."""
         for subtree in np.flatnonzero(self._trials[:, 0] > -margin) if not self._n_moved else ():
             parent, edges = self.partials.links[PARENT, :-1].tolist(), self._edges()
             target, joint = int(self._trials[subtree, 1]), parent[subtree]

@@ -12,7 +12,9 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 
 from bayeslie.kernels.jit import source_digest
 
-type Tensor = Any
+type Tensor = Any  # PyTensor's annotations lose the type of a variable at every operation
+type Arrays = tuple[np.ndarray, ...]
+type Shape = tuple[Tensor, ...]
 
 
 class KernelOp(Op):
@@ -22,23 +24,28 @@ class KernelOp(Op):
     read-only constants and strided views that PyTensor may pass.
     """
 
-    __props__ = ()
-    output_types: ClassVar[tuple[Any, ...]]
-    run: ClassVar[Callable[..., Any]]
+    __props__: ClassVar[tuple[str, ...]] = ()
+    output_types: ClassVar[tuple[pt.TensorType, ...]]
+    run: ClassVar[Callable[..., np.ndarray | Arrays]]
 
-    def make_node(self, *inputs: Any) -> Apply:
+    @property
+    def sources(self) -> list[str]:
+        """The modules on whose kernels its compiled form depends."""
+        return [type(self).__module__]
+
+    def make_node(self, *inputs: Tensor) -> Apply:
         return Apply(self, [pt.as_tensor(each) for each in inputs], [kind() for kind in self.output_types])
 
-    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
-        results = type(self).run(*inputs)
+    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[object]]) -> None:
+        results = self.run(*inputs)
         for output, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
             output[0] = result
 
 
 @register_funcify_and_cache_key(KernelOp)
-def _funcify(op: KernelOp, node: Apply, **_: Any) -> tuple[Callable[..., Any], str]:
-    key = f"{type(op).__name__}{source_digest(type(op).__module__)}"
-    return numba_njit(type(op).run), hashlib.sha256(key.encode()).hexdigest()
+def _funcify(op: KernelOp, node: Apply, **_: object) -> tuple[Callable[..., object], str]:
+    key = f"{op}{[source_digest(module) for module in op.sources]}"
+    return numba_njit(op.run), hashlib.sha256(key.encode()).hexdigest()
 
 
 def connected(outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:

@@ -1,23 +1,78 @@
-"""Ops from a process's `values` to its rate matrix and to its transition matrices."""
+"""Ops from a model's values to its rate matrices and to its transition matrices."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph import Apply
 
 from bayeslie.kernels.generators import rate_matrix, rate_matrix_pullback
 from bayeslie.kernels.process import process, process_pullback
+from bayeslie.likelihood.workspace import Map
 from bayeslie.pymc.ops.base import KernelOp, Tensor, connected, disconnected
+
+type Array = np.ndarray
+
+
+class MapOp(KernelOp):
+    """The vector, table and numbers of a kind of `Map` -> the vector with its outputs filled in."""
+
+    __props__ = ("kind",)
+    output_types = (pt.dvector,)
+
+    def __init__(self, kind: type[Map]) -> None:
+        self.kind = kind
+
+    @property
+    def sources(self) -> list[str]:
+        return [*super().sources, self.kind.forward.__module__]
+
+    @property
+    def run(self) -> Callable[..., Array]:  # type: ignore[override]
+        forward = self.kind.forward
+
+        def run(work: Array, table: Array, numbers: Array) -> Array:
+            own = work.copy()
+            forward(own, table.copy(), numbers.copy())
+            return own
+
+        return run
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [False], [False]]
+
+    def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
+        # What is left at the outputs' slots goes to numbers that the map overwrote, which are constants.
+        return [
+            MapPullback(self.kind)(*outputs, *inputs[1:], *connected(outputs, cotangents)),
+            *disconnected(2),
+        ]
+
+
+class MapPullback(MapOp):
+    @property
+    def run(self) -> Callable[..., Array]:  # type: ignore[override]
+        pullback = self.kind.pullback
+
+        def run(work: Array, table: Array, numbers: Array, gradient: Array) -> Array:
+            own = gradient.copy()
+            pullback(work.copy(), table.copy(), numbers.copy(), own)
+            return own
+
+        return run
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[False]] * 4
 
 
 class RateMatrix(KernelOp):
-    """values -> the normalised rate matrix and its equilibrium."""
+    """A block -> the normalised rate matrix and its equilibrium."""
 
     output_types = (pt.TensorType("float64", (4, 4)), pt.TensorType("float64", (4,)))
 
     @staticmethod
-    def run(values: np.ndarray) -> Any:
-        return rate_matrix(values.copy())[:2]
+    def run(block: Array) -> tuple[Array, Array]:
+        return rate_matrix(block.copy())[:2]
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
         return [RateMatrixPullback()(*inputs, *connected(outputs, cotangents))]
@@ -27,7 +82,7 @@ class RateMatrixPullback(KernelOp):
     output_types = (pt.dvector,)
 
     @staticmethod
-    def run(values: np.ndarray, d_generator: np.ndarray, d_equilibrium: np.ndarray) -> Any:
+    def run(values: Array, d_generator: Array, d_equilibrium: Array) -> Array:
         block, d_values = values.copy(), np.zeros(len(values))
         rate_matrix_pullback(
             block, rate_matrix(block), False, d_generator.copy(), d_equilibrium.copy(), d_values
@@ -36,21 +91,21 @@ class RateMatrixPullback(KernelOp):
 
 
 class Process(KernelOp):
-    """values, form -> matrices, root, invariant, site classes."""
+    """values, slots, groups -> matrices, root, invariant, site classes."""
 
     output_types = (pt.dtensor4, pt.dmatrix, pt.dvector, pt.dmatrix)
 
     @staticmethod
-    def run(values: np.ndarray, form: np.ndarray) -> Any:
-        return process(values.copy(), form.copy())
+    def run(values: Array, slots: Array, groups: Array) -> tuple[Array, Array, Array, Array]:
+        return process(values.copy(), slots.copy(), groups.copy())
 
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
-        return [[True, True, True, False], [False] * 4]
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True, True, True, False], [False] * 4, [False] * 4]
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
         return [
             ProcessPullback()(*inputs, outputs[0], outputs[3], *connected(outputs, cotangents)[:3]),
-            *disconnected(1),
+            *disconnected(2),
         ]
 
 
@@ -59,20 +114,25 @@ class ProcessPullback(KernelOp):
 
     @staticmethod
     def run(
-        values: np.ndarray,
-        form: np.ndarray,
-        matrices: np.ndarray,
-        classes: np.ndarray,
-        d_matrices: np.ndarray,
-        d_root: np.ndarray,
-        d_invariant: np.ndarray,
-    ) -> Any:
-        return process_pullback(
+        values: Array,
+        slots: Array,
+        groups: Array,
+        matrices: Array,
+        classes: Array,
+        d_matrices: Array,
+        d_root: Array,
+        d_invariant: Array,
+    ) -> Array:
+        gradient = np.zeros(len(values))
+        process_pullback(
             values.copy(),
-            form.copy(),
+            slots.copy(),
+            groups.copy(),
             matrices.copy(),
             classes.copy(),
             d_matrices.copy(),
             d_root.copy(),
             d_invariant.copy(),
+            gradient,
         )
+        return gradient

@@ -1,10 +1,10 @@
 """Ops around the pruning kernel, and its inverse, the evolution of sites."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import Constant, node_rewriter
+from pytensor.graph import Apply, Constant, FunctionGraph, node_rewriter
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
@@ -14,7 +14,7 @@ from bayeslie.errors import InputError
 from bayeslie.kernels.evolution import evolve
 from bayeslie.kernels.plan import Plan, find_repeats, schedule
 from bayeslie.kernels.pruning import prune
-from bayeslie.pymc.ops.base import KernelOp, Tensor, connected, disconnected
+from bayeslie.pymc.ops.base import Arrays, KernelOp, Shape, Tensor, connected, disconnected
 
 type Array = np.ndarray
 
@@ -27,7 +27,7 @@ class Repeats(KernelOp):
     output_types = (pt.lmatrix, pt.TensorType("uint32", (None, None)), pt.TensorType("uint8", (None,)))
 
     @staticmethod
-    def run(steps: Array, patterns: Array) -> Any:
+    def run(steps: Array, patterns: Array) -> Arrays:
         return find_repeats(steps.copy(), patterns.copy())
 
 
@@ -46,14 +46,14 @@ class WeightedLikelihood(KernelOp):
         pairs: Array,
         constant: Array,
         weights: Array,
-    ) -> Any:
+    ) -> Arrays:
         plan = Plan(steps.copy(), bounds.copy(), pairs.copy(), constant.copy())
         value, _, d_matrices, d_root, d_invariant = prune(
             matrices.copy(), root.copy(), invariant.copy(), plan, weights.copy()
         )
         return np.asarray(value), d_matrices, d_root, d_invariant
 
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[position < 3] * 4 for position in range(8)]
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
@@ -77,14 +77,14 @@ class SiteLikelihoods(KernelOp):
         pairs: Array,
         constant: Array,
         site_pattern: Array,
-    ) -> Any:
+    ) -> np.ndarray:
         plan = Plan(steps.copy(), bounds.copy(), pairs.copy(), constant.copy())
         return prune(matrices.copy(), root.copy(), invariant.copy(), plan, np.zeros(0))[1][site_pattern]
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, *arguments: Sequence[Shape]) -> list[Shape]:
         return [arguments[-1][-1]]
 
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[position < 3] for position in range(8)]
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
@@ -101,7 +101,7 @@ def _weighted(inputs: list[Tensor], site_weights: Tensor) -> list[Tensor]:
 @register_specialize
 @register_canonicalize
 @node_rewriter([Sum])
-def _sum_in_the_kernel(graph: Any, node: Any) -> list[Tensor] | None:
+def _sum_in_the_kernel(graph: FunctionGraph, node: Apply) -> list[Tensor] | None:
     """A model's logp sums over sites, and one call then gives both it and its gradient."""
     sites = node.inputs[0].owner
     if sites is None or not isinstance(sites.op, SiteLikelihoods) or node.outputs[0].type != pt.dscalar:
@@ -137,10 +137,10 @@ class Evolve(KernelOp):
     @staticmethod
     def run(
         matrices: Array, root: Array, invariant: Array, parent: Array, uniforms: Array, n_varied: Array
-    ) -> Any:
+    ) -> np.ndarray:
         return evolve(
             matrices.copy(), root.copy(), invariant.copy(), parent.copy(), uniforms.copy(), n_varied.item()
         )
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, *arguments: Sequence[Shape]) -> list[Shape]:
         return [arguments[-1][-2]]

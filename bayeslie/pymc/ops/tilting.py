@@ -1,13 +1,11 @@
 """Ops for models with a joint matrix on every edge."""
 
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
 
 from bayeslie.kernels.edges import compositions, logarithms
 from bayeslie.kernels.tilting import tilt, tilt_pullback
-from bayeslie.pymc.ops.base import KernelOp, Tensor, connected
+from bayeslie.pymc.ops.base import Arrays, KernelOp, Tensor, connected
 
 type Array = np.ndarray
 
@@ -18,7 +16,7 @@ class Tilt(KernelOp):
     output_types = (pt.dtensor4,)
 
     @staticmethod
-    def run(matrices: Array, multipliers: Array, composition: Array) -> Any:
+    def run(matrices: Array, multipliers: Array, composition: Array) -> np.ndarray:
         return tilt(matrices.copy(), multipliers.copy(), composition.copy())
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
@@ -29,18 +27,27 @@ class TiltPullback(KernelOp):
     output_types = (pt.dtensor4, pt.dvector, pt.dvector)
 
     @staticmethod
-    def run(matrices: Array, multipliers: Array, composition: Array, tilted: Array, d_tilted: Array) -> Any:
+    def run(
+        matrices: Array, multipliers: Array, composition: Array, tilted: Array, d_tilted: Array
+    ) -> Arrays:
         return tilt_pullback(
             matrices.copy(), multipliers.copy(), composition.copy(), tilted.copy(), d_tilted.copy()
         )
 
 
-class ReadEdges(KernelOp):
-    """One class of matrices, root, parents -> each node's composition, and each matrix's logarithm."""
+class Compositions(KernelOp):
+    """matrices, root, parents -> each class's composition at each node."""
 
-    output_types = (pt.dmatrix, pt.dtensor3)
+    output_types = (pt.dtensor3,)
 
     @staticmethod
-    def run(matrices: Array, root: Array, parent: Array) -> Any:
-        own = matrices.copy()
-        return compositions(own, root.copy(), parent.copy())[0], logarithms(own[0])
+    def run(matrices: Array, root: Array, parent: Array) -> Array:
+        return compositions(matrices.copy(), root.copy(), parent.copy())
+
+
+class Logarithms(KernelOp):
+    output_types = (pt.dtensor3,)
+
+    @staticmethod
+    def run(matrices: Array) -> Array:
+        return logarithms(matrices.copy())

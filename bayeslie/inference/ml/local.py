@@ -1,0 +1,66 @@
+"""The maximum of the likelihood that is nearest to a start."""
+
+import numpy as np
+
+from bayeslie.inference.optimise import Objective, Optimum, maximise
+from bayeslie.inference.parameter_map import Layout
+from bayeslie.kernels.transforms import from_roots, from_roots_pullback
+from bayeslie.likelihood.problem import Problem
+from bayeslie.results.fit import Fit
+
+_TOLERANCE = 2e-3
+_CONVERGED_GRADIENT = 0.05
+_MOST_RESTARTS = 4
+
+
+def _in_logs(objective: Objective, start: np.ndarray, scale: np.ndarray, tolerance: float) -> Optimum:
+    """Where some parameters vanish or grow together and their ratios matter, only logs are smooth."""
+
+    def of_logs(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        point = start * np.exp(logs.clip(-50, 50))
+        value, gradient = objective(point)
+        return value, gradient * point
+
+    best = maximise(of_logs, np.zeros(len(start)), scale / np.maximum(np.abs(start), scale), tolerance)
+    return best._replace(point=start * np.exp(best.point.clip(-50, 50)))
+
+
+def optimise(problem: Problem, values: np.ndarray, tolerance: float = _TOLERANCE) -> Fit:
+    """Joint matrices, which EM fits, stay at their start.
+
+    Coordinates are square roots, of lengths and of the weights of a cone's rays. Counts of substitutions
+    have even variance in them, and an optimum on the boundary is an ordinary one.
+    """
+    by_em = {name for part in problem.parts if not part.edges.has_lengths for name in part.parameter_names}
+    free = [each for each in problem.free if each.name not in by_em]
+    layout = Layout(problem, free)
+    inverted: list[int] = []
+    for parameter in free:
+        start, information = values[parameter.slots], parameter.information
+        if parameter.simplex is not None:
+            rays = parameter.simplex.rays
+            for slots in parameter.slots.reshape(-1, rays.shape[1]):
+                weights = layout.add(parameter.simplex.weights(values[slots]), information, simplex=True)
+                layout.link(slots, weights[:, None], rays)
+        elif parameter.upper == 1:
+            layout.link(parameter.slots, layout.add([start, 1 - start], information, simplex=True)[0])
+        elif parameter.key in ("gamma_shape", "component_shape"):
+            inverted.extend(layout.add([1 / start], information * min(start, 1)))
+            layout.link(parameter.slots, inverted[-1])
+        else:
+            layout.add_positive(parameter, start + 1e-12)
+    parameter_map, reciprocals = layout.parameter_map(), np.array(inverted, dtype=np.int64)
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        values, masses = from_roots(point, parameter_map, reciprocals)
+        value, d_values, _ = problem.evaluate(values, problem.counts)
+        return value, from_roots_pullback(point, parameter_map, reciprocals, masses, d_values)
+
+    scale = 0.5 / np.sqrt(np.add(layout.information, 1))
+    # A coordinate at zero has no gradient, so it could never leave.
+    best = maximise(objective, np.maximum(np.sqrt(layout.masses), 0.2 * scale), scale, tolerance)
+    for _ in range(_MOST_RESTARTS * (tolerance <= _TOLERANCE)):
+        if best.max_gradient >= _CONVERGED_GRADIENT:
+            best = _in_logs(objective, best.point, scale, tolerance)
+    values = from_roots(best.point, parameter_map, reciprocals)[0]
+    return Fit(problem, values, best.value, best.max_gradient < _CONVERGED_GRADIENT)

@@ -1,0 +1,1 @@
+"""Edge processes: which matrix each edge has."""
