@@ -82,6 +82,7 @@ def likelihood_ratio_tests(
         choose_seed(random_seed),
         Workers(cores, client),
     )
+    _check_nested(chain, inputs)
     rows = []
     with working(), progress(replicates * (len(chain) - 1), "bootstrap", "fits", progressbar) as bar:
         for step, labels in enumerate(itertools.pairwise(chain)):
@@ -120,7 +121,12 @@ def _check_chain(chain: dict[str, Description], replicates: int, level: float) -
     check_proportion("level", level)
     if 0 < replicates < 1 / level - 1:
         raise InputError(f"{replicates} replicates can never reject at the level {level}; use more.")
-    is_nested = nesting_order(list(chain.values())).diagonal(1)
+
+
+def _check_nested(chain: dict[str, Description], inputs: Inputs) -> None:
+    """Parts and groups are known only on the alignment and the tree."""
+    resolved = [problem.model for problem in build_problems(inputs, chain.values(), None)]
+    is_nested = nesting_order(resolved).diagonal(1)
     for (null, alternative), nested in zip(itertools.pairwise(chain), is_nested, strict=True):
         if not nested:
             raise InputError(f"{null} is not nested in {alternative}. Put the simpler first, or use compare.")

@@ -96,10 +96,11 @@ class Heterogeneous(Description):
         sizes, n_groups = self.model.sizes, len(self.group_names)
         if self.is_tilted:
             has_background = BACKGROUND in self.group_names
-            # With every edge tilted, free frequencies are the root's own already.
+            # With every edge tilted, free frequencies are the root's own already. The form says so.
             is_free = all(each.substitution.frequencies == "estimated" for each in self.members)
-            n_tilts = n_groups - has_background + (self.model.free_root and (has_background or not is_free))
-            return sizes | {"root_frequencies": Size(0, None), "tilts": Size(3 * n_tilts, None)}
+            is_absorbed = self.model.free_root and is_free and not has_background
+            n_tilts = n_groups - has_background + self.model.free_root - is_absorbed
+            return sizes | {"root_frequencies": Size(0, None), "tilts": Size(3 * n_tilts, is_absorbed)}
         for kind in {"exchangeabilities", "frequencies", "relative_rates"} & set(sizes):
             own = [each.sizes[kind] for each in self.members if kind in each.sizes and kind != self.share]
             varying = sum(size.n_parameters for size in own if size.form != "empirical")

@@ -199,10 +199,17 @@ def source_parts(inner: Sequence[np.ndarray], outer: Sequence[np.ndarray]) -> li
     )
 
 
+def _links_as_much(inner: _Scheme, outer: _Scheme) -> bool:
+    if not (isinstance(inner.links, frozenset) and isinstance(outer.links, frozenset)):
+        return inner[:2] == outer[:2]
+    own = dict(inner.links)
+    return inner.sites == outer.sites and all({*names} <= {*own.get(kind, ())} for kind, names in outer.links)
+
+
 def _paired_parts(inner: _Scheme, outer: _Scheme, n_inner: int, n_outer: int) -> list[int] | None:
     if inner.sites is None:
         return [0] * n_outer
-    if inner.freedom > outer.freedom or (outer.links and outer[:2] != inner[:2]):
+    if inner.freedom > outer.freedom or (outer.links and not _links_as_much(inner, outer)):
         return None
     if isinstance(inner.sites, tuple) and isinstance(outer.sites, tuple):
         return source_parts(

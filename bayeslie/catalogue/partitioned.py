@@ -119,7 +119,7 @@ class Partitioned(Description):
         def having(kind: str, names: Iterable[str]) -> tuple[str, ...]:
             return tuple(name for name in names if kind in sizes[name] and sizes[name][kind].n_parameters)
 
-        sharing = {"tilts": having("tilts", sizes)}
+        sharing: dict[str, tuple[str, ...]] = {}
         for link, names in self.links.items():
             own = {kind: parts for kind in _LINKS[link] if len(parts := having(kind, names)) > 1}
             is_lie = link == "frequencies" and len(having("relative_rates", names)) > 1
@@ -133,7 +133,7 @@ class Partitioned(Description):
                         f"The parts {names[0]!r} and {name!r} cannot share {kind}, as their models differ in "
                         "those. Give them one model, or name in link the parts that have it."
                     )
-        return sharing
+        return sharing | {"tilts": tuple(name for name in sizes if "tilts" in sizes[name])}
 
     @property
     def sizes(self) -> dict[str, Size]:
@@ -143,6 +143,10 @@ class Partitioned(Description):
                 counts[kind] = counts.get(kind, 0) + size.n_parameters * (
                     name not in self.sharing.get(kind, ())[1:]
                 )
+        if tilts := [self.by_part[name].sizes["tilts"] for name in self.sharing["tilts"]]:
+            # A tilt of the root is no parameter only if every part's frequencies absorb it.
+            most = max(size.n_parameters + 3 * bool(size.form) for size in tilts)
+            counts["tilts"] = most - 3 * all(size.form for size in tilts)
         if self.branch_lengths == "scaled":
             counts["part_rates"] = max(sum(model.has_time for model in self.part_models) - 1, 0)
         return {kind: Size(count, None) for kind, count in counts.items()}

@@ -113,15 +113,17 @@ class Parameter:
         return numbers * inside / now
 
 
-def apply_priors(parameters: Iterable[Parameter], priors: Priors, tree: Tree) -> list[Parameter]:
+def apply_priors(parameters: Mapping[str, Parameter], priors: Priors, tree: Tree) -> list[Parameter]:
     """Give each parameter the user's prior or fixed value, or else its default prior."""
     result: list[Parameter] = []
-    for parameter in parameters:
+    for parameter in parameters.values():
         if parameter.hyperparameter:
             hyperparameter = next(each for each in result if each.name == parameter.hyperparameter)
             result.append(parameter.with_prior(Prior("Dirichlet", a=hyperparameter.start)))
             continue
-        named = (priors[name] for name in parameter.prior_names if name in priors)
+        # A part may be called as a component is, and then its parameter's own name means that alone.
+        aliases = [name for name in parameter.aliases if name not in parameters]
+        named = (priors[name] for name in (parameter.name, *aliases, parameter.key) if name in priors)
         given = next(named, parameter.default or DEFAULT_PRIORS[parameter.key])
         total = None
         if parameter.key == "branch_length":

@@ -13,6 +13,7 @@ from bayeslie.data import Alignment, Tree
 from bayeslie.data.alphabet import UNKNOWN
 from bayeslie.errors import InputError
 from bayeslie.likelihood.backend import Array, Backend, Named, NumPyBackend
+from bayeslie.likelihood.counting import count_edges, count_held
 from bayeslie.likelihood.parameters import Parameter, Priors, apply_priors, coordinates
 from bayeslie.likelihood.partition import Part, make_parts
 from bayeslie.likelihood.priors import Prior
@@ -23,6 +24,10 @@ from bayeslie.likelihood.workspace import Workspace
 from bayeslie.limits import check_limit
 
 _CELLS_AT_ONCE = 2**22
+
+
+def _weighted_sum(weights: np.ndarray, arrays: Sequence[Array]) -> Array:
+    return functools.reduce(operator.add, map(operator.mul, arrays, weights))
 
 
 class Problem:
@@ -38,7 +43,7 @@ class Problem:
         self.workspace, self.n_classes = Workspace(), n_classes
         self.parts, self.length_sets = make_parts(self.workspace, sites, model, has_prior)
         self.workspace.close()
-        self.parameters = apply_priors(self.workspace.parameters.values(), priors, sites.tree)
+        self.parameters = apply_priors(self.workspace.parameters, priors, sites.tree)
         self.free = [parameter for parameter in self.parameters if parameter.prior is not None]
         # How many sites with data show each of the patterns that `evaluate` weighs, part after part.
         by_part = [part.sites.weights for part in self.parts]
@@ -206,15 +211,27 @@ class Problem:
         """The inverse of `values`: the parameters alone, for values with any leading dimensions."""
         return {each.name: (each.dims, values[..., each.slots]) for each in self.parameters}
 
+    def _filled(self, lengths: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Where a part has lengths of its own and no data, the mean of the other parts' takes their place."""
+        shared = {at for _, numbers in self.length_sets if numbers[1:] for at in numbers}
+        absent = [
+            () if at in shared else part.sites.alignment.empty_taxa for at, part in enumerate(self.parts)
+        ]
+        if not any(absent):
+            return lengths
+        has_data = np.array([list(map(bool, self.sites.clades_among(each))) for each in absent])
+        weights = (has_data + 1e-100) * self._sizes[:, None]
+        mean = _weighted_sum(weights / weights.sum(axis=0), lengths)
+        return tuple(
+            own * known + mean * (1 - known) for own, known in zip(lengths, has_data * 1.0, strict=True)
+        )
+
     def report(self, backend: Backend, work: Array) -> Named:
         """What results hold beside the parameters."""
         by_part, lengths = zip(*(part.report(backend, work) for part in self.parts), strict=True)
         named = {name: each for own in by_part for name, each in own.items()}
-        mean = (
-            functools.reduce(operator.add, map(operator.mul, self._sizes, lengths))
-            if lengths[1:]
-            else lengths[0]
-        )
+        lengths = self._filled(lengths)
+        mean = _weighted_sum(self._sizes, lengths) if lengths[1:] else lengths[0]
         total = mean.sum(axis=-1)
         if self.parts[0].name:
             totals = backend.xp.stack([own.sum(axis=-1) for own in lengths], axis=-1)
@@ -289,25 +306,13 @@ class Problem:
     @property
     def n_parameters(self) -> int:
         """The number of estimated parameters."""
-        count = self.model.n_parameters + sum(
-            part.edges.edge_parameters * self._n_edges([part]) for part in self.parts
-        )
-        held = {each.name for each in self.parameters if each.prior is None and each.key != "concentration"}
+        held = [each for each in self.parameters if each.prior is None and each.key != "concentration"]
+        count = self.model.n_parameters - count_held(self.parts, held)
+        count += sum(part.edges.edge_parameters * count_edges([part]) for part in self.parts)
         for lengths, numbers in self.length_sets:
-            count += lengths.n_parameters(self._n_edges([self.parts[at] for at in numbers]), held)
-        for each in self.parameters:
-            if each.name in held and each.key != "branch_length":
-                size, simplex = each.start.size, each.simplex
-                count -= size if simplex is None else simplex.dimension * size // len(simplex.cells)
+            n_edges = count_edges([self.parts[at] for at in numbers])
+            count += lengths.n_parameters(n_edges, {each.name for each in held})
         return count
-
-    def _n_edges(self, parts: list[Part]) -> int:
-        """The root's two edges count as one if these parts know only their sum."""
-        sites, tree = self.sites, self.sites.tree
-        is_hidden = len(sites.root_edges) and (
-            not tree.rooted or all(part.edges.hides_root(sites) for part in parts)
-        )
-        return tree.n_edges - bool(is_hidden)
 
     @property
     def n_central_parameters(self) -> int:

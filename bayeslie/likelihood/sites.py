@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -107,6 +107,16 @@ class Sites:
     @functools.cached_property
     def frequencies(self) -> np.ndarray:
         return self.alignment.empirical_frequencies()
+
+    def clades_among(self, absent: Container[str]) -> list[int]:
+        """Each edge's clade without these taxa, as bits; 0 if all the others lie on one side of the edge."""
+        bits = {name: 1 << tip for tip, name in enumerate(self.tree.taxa) if name not in absent}
+        clades = [bits.get(name, 0) for name in self.tree.taxa] + [0] * (
+            self.tree.n_edges + 1 - len(self.tree.taxa)
+        )
+        for edge, above in enumerate(self.tree.parent.tolist()):
+            clades[above] |= clades[edge]
+        return [0 if clade == clades[-1] else clade for clade in clades[:-1]]
 
     def splits_of(self, tree: Tree) -> Sequence[int]:
         """The splits of a tree of the same taxa, with the bits of ours, in whatever order its own are."""

@@ -97,7 +97,7 @@ class Fit:
         estimates = {
             str(name): numbers(each.values, [each[dim].values for dim in each.dims])
             for name, each in self.parameters.items()
-            if not {"edge", "node"} & {*each.dims}
+            if not {"edge", "node"} & {*each.dims} and name != "concentration"
         }
         notes = [f"tree: {self.problem.sites.origin}"]
         if _GROUPS & set(self.parameters.dims):
@@ -111,7 +111,7 @@ class Fit:
         estimates = (
             f"{name}: {np.array2string(array, precision=4, suppress_small=True, prefix=f'{name}: ')}\n"
             for name, (dims, array) in named.items()
-            if not {"edge", "node"} & {*dims}
+            if not {"edge", "node"} & {*dims} and name != "concentration"
         )
         if any(_GROUPS & set(dims) for dims, _ in named.values()):
             note += "".join(f"{name}: {' '.join(edges)}\n" for name, edges in self.groups.items())

@@ -36,7 +36,10 @@ FAMILIES = {
     "parts": [
         *("HKY+G4", "RBH+G4", by_codon("HKY+G4"), by_codon("HKY+G4+f0"), by_codon("MIX{HKY,HKY}+G4")),
         *(by_codon("HKY+G4", branch_lengths=each) for each in ("linked", "unlinked")),
-        *(by_codon("HKY+G4", link=each) for each in ("frequencies", "site_rates")),
+        *(
+            by_codon("HKY+G4", link=each)
+            for each in ("frequencies", "site_rates", ["frequencies", "site_rates"])
+        ),
         *(by_codon(bl.Heterogeneous("HKY+G4", groups)) for groups in (APES, "edges")),
         *(by_codon(base + rates) for base in CHAIN for rates in ("+G4", "+I")),
     ],

@@ -22,6 +22,7 @@ _ROUGH = 0.05  # the tolerance at which starts are compared
 _SPLITS = 6  # of a mixture with one component fewer, or more if it has more components
 _MOST_ROUNDS = 8
 _PATIENCE = 2  # rounds of rearranging components that gain nothing
+_RESTART_WEIGHTS = (0.5, 0.2, 0.05)  # of the rough estimate, beside the best maximum so far
 _STEP_DOWN = {"reversible": "GTR", "stationary": "RBH", "general": "SBH"}
 
 
@@ -118,6 +119,15 @@ def _by_part(problem: Problem) -> np.ndarray:
     return from_estimates(problem, [estimates_of(each.problem, each.values)[0] for each in alone])
 
 
+def _restarted(best: Fit) -> Fit:
+    """With a rate matrix on every edge, many rates end at zero, where some stick that should not."""
+    problem = best.problem
+    for weight in _RESTART_WEIGHTS:
+        other = optimise(problem, (1 - weight) * best.values + weight * problem.start)
+        best = _highest([best, other]) if other.converged or not best.converged else best
+    return best
+
+
 def _fit_rates(problem: Problem, nested: Sequence[Fit]) -> Fit:
     """Of the parts that have rate matrices."""
     model, starts, found = problem.model, problem.rough_starts(), []
@@ -132,6 +142,8 @@ def _fit_rates(problem: Problem, nested: Sequence[Fit]) -> Fit:
     if is_mixed and not found:
         best = _highest([best, _MixtureSearch(problem).rearranged(best)])
     best = _highest([best, *(optimise(problem, start) for start in problem.alternative_starts(best.values))])
+    if any(part.model.is_directed and part.edges.by_group for part in problem.parts):
+        best = _restarted(best)
     return replace(best, values=heaviest_first(problem, best.values)) if is_mixed else best
 
 
