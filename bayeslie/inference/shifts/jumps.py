@@ -40,9 +40,9 @@ class JumpChain:
             self._move()
 
     def _move(self) -> None:
-        """Add a shift, drop one, or move one to any edge. These reach what the surrogate misjudges."""
+        """Add a shift, drop one, move one, or toggle some. These reach what the surrogate misjudges."""
         generator, n_edges, count = self.generator, self.space.sites.tree.n_edges, len(self.shifts)
-        kind, edge = generator.integers(3), int(generator.integers(n_edges))
+        kind, edge = generator.integers(4), int(generator.integers(n_edges))
         rest = {*self.shifts} - {self.shifts[generator.integers(count)]} if count else set()
         if kind == 0 and edge not in self.shifts:
             self._jump(tuple(sorted({*self.shifts, edge})), math.log(n_edges / (count + 1)))
@@ -50,6 +50,8 @@ class JumpChain:
             self._jump(tuple(sorted(rest)), -math.log(n_edges / count))
         elif kind == 2 and count and edge not in self.shifts:
             self._jump(tuple(sorted({*rest, edge})), 0.0)
+        elif kind == 3:
+            self._jump(self.surrogate.toggled(self.shifts, generator), 0.0)
 
     def _jump(self, shifts: Shifts, log_ratio: float) -> None:
         """Accepted in two stages, of which the first asks only the normals (Christen and Fox 2005)."""

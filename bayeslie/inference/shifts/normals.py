@@ -24,6 +24,10 @@ from bayeslie.results.fit import Fit
 _STEP = 1e-3
 _KEPT_CELLS = 2**25  # of the covariances of recent sets
 _NEWTON_STEPS = 5
+_MISJUDGED = (
+    5.0  # the squared distance, in standard deviations, from the mode's guessed place to its true one
+)
+_MEASURED_AXES = 10
 
 type Shifts = tuple[int, ...]
 
@@ -48,6 +52,21 @@ class Expansion(NamedTuple):
 def _at_least(matrix: np.ndarray, floor: float) -> np.ndarray:
     curvatures, axes = np.linalg.eigh((matrix + matrix.mT) / 2)
     return axes * np.maximum(curvatures, floor)[..., None, :] @ axes.mT
+
+
+def _measured_precision(target: Objective, mode: np.ndarray) -> np.ndarray:
+    """The identity, corrected in the Krylov space of the mode, where a poor guess errs most (block BFGS)."""
+    gradient, basis, products = target(mode)[1], [mode / np.linalg.norm(mode)], []
+    while True:
+        products.append((gradient - target(mode + 0.1 * basis[-1])[1]) / 0.1)
+        new = products[-1] - np.array(basis).T @ (np.array(basis) @ products[-1])
+        if len(basis) == _MEASURED_AXES or not np.linalg.norm(new) > 0.03:
+            break
+        basis.append(new / np.linalg.norm(new))
+    axes, pulled = np.array(basis), np.nan_to_num(products)
+    within = _at_least(axes @ pulled.T, 0.1)
+    pulled += (within - pulled @ axes.T) @ axes
+    return np.eye(len(mode)) - axes.T @ axes + pulled.T @ np.linalg.solve(within, pulled)
 
 
 class Space:
@@ -162,9 +181,14 @@ class Space:
                 break
         log_volume = len(order) / 2 * math.log(2 * math.pi) - np.log(factor[0].diagonal()).sum()
         covariance = cho_solve(factor, np.eye(len(order)), check_finite=False)
-        # The quadratic model gives the shape well enough, but not the peak's place and height.
+        # The quadratic model gives the shape well enough, unless it is far out on the mode's place.
         root = np.linalg.cholesky(covariance)
-        mode = maximise(self.standardised(shifts, point, root), 0 * point, np.ones(len(point)), 0.2)
+        target = self.standardised(shifts, point, root)
+        mode = maximise(target, 0 * point, np.ones(len(point)), 0.2)
+        if mode.point @ mode.point > _MISJUDGED:
+            measured = _measured_precision(target, mode.point)
+            covariance = root @ np.linalg.solve(measured, root.T)
+            log_volume -= np.linalg.slogdet(measured)[1] / 2
         return Normal(point + root @ mode.point, covariance, mode.value + log_volume)
 
     def standardised(self, shifts: Shifts, mean: np.ndarray, root: np.ndarray) -> Objective:

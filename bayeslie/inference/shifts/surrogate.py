@@ -14,6 +14,8 @@ import numpy as np
 from bayeslie.inference.shifts.normals import Shifts, Space
 
 _KEPT_SETS = 2**18
+_MOST_CENTRES = 4
+_EXPLORING_WALKS = 100
 _MOST_ROUNDS = 8  # of as many steps as there are toggles
 
 
@@ -38,12 +40,28 @@ class Surrogate:
         self._adjacent = [
             _bits((*{*at_node[edge], *at_node[above]},)) for edge, above in enumerate(tree.parent)
         ]
-        self._best = self._ascend(_bits(start))
-        self.best = _edges(self._best)
-        if self.best != start:
-            space.expand_about(self.best)
         self._of_cluster = functools.cache(self._change)
         self._log_ratio = functools.lru_cache(_KEPT_SETS)(self._sum_of_changes)
+        self.best, better = start, self._ascend(_bits(start))
+        for _ in range(_MOST_CENTRES):
+            self._centre_on(better)
+            if (better := self._explore()) == self._best:
+                break
+
+    def _centre_on(self, shifts: int) -> None:
+        if _edges(shifts) != self.best:
+            self.space.expand_about(_edges(shifts))
+        self._best, self.best = shifts, _edges(shifts)
+        self._of_cluster.cache_clear()
+        self._log_ratio.cache_clear()
+
+    def _explore(self) -> int:
+        """The best set that walks lead to, as it may lie several toggles away."""
+        generator, ends = np.random.default_rng(0), [self.best]
+        for _ in range(_EXPLORING_WALKS):
+            ends.append(self.walk(ends[-1], generator)[0])
+        found = max(map(_bits, ends), key=self._log_mass)
+        return found if found == self._best else self._ascend(found)
 
     def _log_mass(self, shifts: int) -> float:
         mass = self.space.normal(_edges(shifts)).log_mass + self.log_odds * shifts.bit_count()
@@ -70,6 +88,9 @@ class Surrogate:
             new = self._adjacent[edge] & differing & ~cluster
             cluster, unvisited = cluster | new, unvisited ^ 1 << edge | new
         return self._of_cluster(cluster) + self._log_ratio(differing ^ cluster)
+
+    def toggled(self, shifts: Shifts, generator: np.random.Generator) -> Shifts:
+        return _edges(_bits(shifts) ^ self._toggles[generator.integers(len(self._toggles))])
 
     def walk(self, shifts: Shifts, generator: np.random.Generator) -> tuple[Shifts, float]:
         """Where Metropolis steps end, and the log ratio of the approximate probabilities there and here."""
