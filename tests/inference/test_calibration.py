@@ -30,7 +30,7 @@ def ranks(model, priors, fitted_priors):
         forward = pm.sample_prior_predictive(N_REPLICATES, random_seed=1)
     options = {"tree": TREE, "priors": fitted_priors, "chains": 1, "draws": THINNING * (N_RANKS - 1)}
     found = {}
-    by_part = [each.values[0] for each in forward["prior_predictive"].values()]
+    by_part = [each.values[0] for _, each in sorted(forward["prior_predictive"].items())]
     for seed, states in enumerate(np.concatenate(by_part, axis=1)):
         with warnings.catch_warnings(action="ignore", category=bl.ConvergenceWarning):
             result = bl.sample(bl.Alignment(TREE.taxa, states.T), model, random_seed=seed, **options)
