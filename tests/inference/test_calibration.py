@@ -23,11 +23,11 @@ HALVES = {"a": "1-100", "b": "101-200"}
 N_SITES, N_REPLICATES, N_RANKS, THINNING, N_BINS, LEVEL = 200, 200, 100, 5, 10, 0.01
 
 
-def ranks(model, priors, fitted_priors):
+def ranks(model, priors, fitted_priors, truth_seed=1):
     """For each element of each quantity, the number of posterior draws under the truth, in each replicate."""
     placeholder = dict.fromkeys(TREE.taxa, "ACGT" * (N_SITES // 4))
     with bl.build_model(placeholder, model, tree=TREE, priors=priors):
-        forward = pm.sample_prior_predictive(N_REPLICATES, random_seed=1)
+        forward = pm.sample_prior_predictive(N_REPLICATES, random_seed=truth_seed)
     options = {"tree": TREE, "priors": fitted_priors, "chains": 1, "draws": THINNING * (N_RANKS - 1)}
     found = {}
     by_part = [each.values[0] for _, each in sorted(forward["prior_predictive"].items())]
@@ -82,7 +82,10 @@ def miscalibrated(found):
 def test_true_values_have_uniform_ranks(model, priors):
     found = ranks(model, priors, priors)
     assert {"log_likelihood[0]", "tree_length[0]"} < set(found)
-    assert miscalibrated(found) == {}
+    # One model in a hundred fails by chance, so a quantity that does is tried alone on fresh truths.
+    if suspects := miscalibrated(found):
+        again = ranks(model, priors, priors, truth_seed=2)
+        assert miscalibrated({name: again[name] for name in suspects}) == {}
 
 
 def test_a_wrong_prior_is_caught():
