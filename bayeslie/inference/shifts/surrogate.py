@@ -1,8 +1,11 @@
 """A cheap approximation to the posterior over sets of shifts, on which a long random walk proposes a jump.
 
-A set differs from the best one in some clusters of adjacent edges. Its log probability is taken as the sum of
-what each cluster would change alone. On a long alignment, sets that divide the tree alike are separated by
-sets that fit far worse. They differ in two or three edges at one node, so a step toggles those together.
+A set differs from the nearest of a few centres in some clusters of adjacent edges. Its log probability is
+taken as the centre's, plus what each cluster would change alone. The best set is a centre, and so is any good
+one that would else be underrated, as chains would stick there.
+
+On a long alignment, sets that divide the tree alike are separated by sets that fit far worse. They differ in
+two or three edges at one node, so a step toggles those together.
 """
 
 import functools
@@ -14,8 +17,9 @@ import numpy as np
 from bayeslie.inference.shifts.normals import Shifts, Space
 
 _KEPT_SETS = 2**18
-_MOST_CENTRES = 4
-_EXPLORING_WALKS = 100
+_MOST_CENTRES = 12
+_GOOD, _UNDERRATED = 8.0, 1.5  # in logs: under the best set, and under its own mass
+_EXPLORING_TEMPERATURE = 2.0
 _MOST_ROUNDS = 8  # of as many steps as there are toggles
 
 
@@ -41,27 +45,35 @@ class Surrogate:
             _bits((*{*at_node[edge], *at_node[above]},)) for edge, above in enumerate(tree.parent)
         ]
         self._of_cluster = functools.cache(self._change)
-        self._log_ratio = functools.lru_cache(_KEPT_SETS)(self._sum_of_changes)
-        self.best, better = start, self._ascend(_bits(start))
+        self._guess = functools.lru_cache(_KEPT_SETS)(self._from_nearest_centre)
+        self.best = start
+        self._start_from(_bits(start))
+        generator, seen = np.random.default_rng(0), set[int]()
         for _ in range(_MOST_CENTRES):
-            self._centre_on(better)
-            if (better := self._explore()) == self._best:
+            seen |= self._explore(generator)
+            top, masses = self._log_mass(self._centres[0]), {each: self._log_mass(each) for each in seen}
+            errors = {each: mass - self._guess(each) for each, mass in masses.items() if mass > top - _GOOD}
+            if masses[found := max(masses, key=masses.__getitem__)] > top:
+                self._start_from(found)
+            elif underrated := [each for each, error in errors.items() if error > _UNDERRATED]:
+                self._centres.append(max(underrated, key=lambda each: masses[each] + errors[each]))
+                self._guess.cache_clear()
+            else:
                 break
 
-    def _centre_on(self, shifts: int) -> None:
-        if _edges(shifts) != self.best:
-            self.space.expand_about(_edges(shifts))
-        self._best, self.best = shifts, _edges(shifts)
+    def _start_from(self, shifts: int) -> None:
+        """The only centre becomes the best set that toggles lead up to."""
+        self._centres = [self._ascend(shifts)]
+        if (best := _edges(self._centres[0])) != self.best:
+            self.space.expand_about(best)
+        self.best = best
         self._of_cluster.cache_clear()
-        self._log_ratio.cache_clear()
+        self._guess.cache_clear()
 
-    def _explore(self) -> int:
-        """The best set that walks lead to, as it may lie several toggles away."""
-        generator, ends = np.random.default_rng(0), [self.best]
-        for _ in range(_EXPLORING_WALKS):
-            ends.append(self.walk(ends[-1], generator)[0])
-        found = max(map(_bits, ends), key=self._log_mass)
-        return found if found == self._best else self._ascend(found)
+    def _explore(self, generator: np.random.Generator) -> set[int]:
+        """Sets around the newest centre. The more shifts there are, the more ways to arrange them."""
+        start, n_walks = self._centres[-1], 10 + 8 * len(self.best)
+        return {self._walk(start, generator, _EXPLORING_TEMPERATURE) for _ in range(n_walks)}
 
     def _log_mass(self, shifts: int) -> float:
         mass = self.space.normal(_edges(shifts)).log_mass + self.log_odds * shifts.bit_count()
@@ -75,34 +87,35 @@ class Surrogate:
                 shifts, mass, idle = other, own, 0
         return shifts
 
-    def _change(self, cluster: int) -> float:
-        return self._log_mass(self._best ^ cluster) - self._log_mass(self._best)
+    def _change(self, centre: int, cluster: int) -> float:
+        """With no cluster, the centre's own log probability."""
+        return self._log_mass(centre ^ cluster) - (self._of_cluster(centre, 0) if cluster else 0)
 
-    def _sum_of_changes(self, differing: int) -> float:
-        """The log probability of the set that differs from the best in these edges, less the best one's."""
-        if not differing:
-            return 0.0
-        cluster = unvisited = differing & -differing
-        while unvisited:
-            edge = unvisited.bit_length() - 1
-            new = self._adjacent[edge] & differing & ~cluster
-            cluster, unvisited = cluster | new, unvisited ^ 1 << edge | new
-        return self._of_cluster(cluster) + self._log_ratio(differing ^ cluster)
+    def _from_nearest_centre(self, shifts: int) -> float:
+        centre = min(self._centres, key=lambda each: (each ^ shifts).bit_count())
+        total, differing = self._of_cluster(centre, 0), centre ^ shifts
+        while differing:
+            cluster = unvisited = differing & -differing
+            while unvisited:
+                edge = unvisited.bit_length() - 1
+                new = self._adjacent[edge] & differing & ~cluster
+                cluster, unvisited = cluster | new, unvisited ^ 1 << edge | new
+            total, differing = total + self._of_cluster(centre, cluster), differing ^ cluster
+        return total
 
     def toggled(self, shifts: Shifts, generator: np.random.Generator) -> Shifts:
         return _edges(_bits(shifts) ^ self._toggles[generator.integers(len(self._toggles))])
 
+    def _walk(self, shifts: int, generator: np.random.Generator, temperature: float) -> int:
+        toggles, guess = self._toggles, self._guess
+        n_steps, now = int(len(toggles) * _MOST_ROUNDS * generator.random() ** 2) + 1, guess(shifts)
+        chosen = generator.integers(len(toggles), size=n_steps).tolist()
+        for at, fall in zip(chosen, generator.exponential(temperature, n_steps).tolist(), strict=True):
+            if (new := guess(other := shifts ^ toggles[at])) > now - fall:
+                shifts, now = other, new
+        return shifts
+
     def walk(self, shifts: Shifts, generator: np.random.Generator) -> tuple[Shifts, float]:
         """Where Metropolis steps end, and the log ratio of the approximate probabilities there and here."""
-        n_steps = int(len(self._toggles) * _MOST_ROUNDS * generator.random() ** 2) + 1
-        chosen, falls = (
-            generator.integers(len(self._toggles), size=n_steps),
-            generator.exponential(size=n_steps),
-        )
-        differing = _bits(shifts) ^ self._best
-        toggles, log_ratio = self._toggles, self._log_ratio
-        first = now = log_ratio(differing)
-        for at, fall in zip(chosen.tolist(), falls.tolist(), strict=True):
-            if (new := log_ratio(other := differing ^ toggles[at])) > now - fall:
-                differing, now = other, new
-        return _edges(differing ^ self._best), now - first
+        end = self._walk(start := _bits(shifts), generator, 1.0)
+        return _edges(end), self._guess(end) - self._guess(start)
