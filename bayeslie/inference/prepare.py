@@ -7,7 +7,6 @@ from bayeslie.catalogue.model import ModelLike
 from bayeslie.data import AlignmentSource, Tree, TreeSource, read_alignment, read_trees
 from bayeslie.data.partitions import PartitionSource
 from bayeslie.errors import InputError
-from bayeslie.inference.trees.search import estimate_tree
 from bayeslie.likelihood.build import build_problems, single_model
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.parameters import Priors
@@ -26,6 +25,8 @@ def prepare(
 ) -> Inputs:
     if tree is not None or not search:
         return Inputs(alignment, tree, outgroup, cores)
+    from bayeslie.inference.trees.search import estimate_tree  # its import takes longer than a small fit
+
     inputs = Inputs(alignment, None, None, cores)
     checked, found = inputs.checked_outgroup(outgroup), estimate_tree(inputs)
     inputs.outgroup = checked

@@ -107,8 +107,8 @@ class Surrogate:
         return _edges(_bits(shifts) ^ self._toggles[generator.integers(len(self._toggles))])
 
     def _walk(self, shifts: int, generator: np.random.Generator, temperature: float) -> int:
-        toggles, guess = self._toggles, self._guess
-        n_steps, now = int(len(toggles) * _MOST_ROUNDS * generator.random() ** 2) + 1, guess(shifts)
+        toggles, guess, n_rounds = self._toggles, self._guess, min(2 + len(self.best), _MOST_ROUNDS)
+        n_steps, now = int(len(toggles) * n_rounds * generator.random() ** 2) + 1, guess(shifts)
         chosen = generator.integers(len(toggles), size=n_steps).tolist()
         for at, fall in zip(chosen, generator.exponential(temperature, n_steps).tolist(), strict=True):
             if (new := guess(other := shifts ^ toggles[at])) > now - fall:
