@@ -2,11 +2,11 @@
 
 import re
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from common import Row, load, microseconds, path, run
+from peers.iqtree import fit_on_tree
 
 from bayeslie.inference.mcmc.density import LogPosterior
 from bayeslie.inference.prepare import build_problem
@@ -41,13 +41,9 @@ def fits(name, model):
         "--cores",
         "1",
     )
-    with tempfile.TemporaryDirectory() as folder:
-        options = ["-m", model, "-st", "DNA", "-keep-ident", "-T", "1", "-seed", "1", "-pre", "fit"]
-        theirs = run("iqtree3", "-s", files[0], "-te", files[1], *options, cwd=folder)
-        report = Path(folder, "fit.iqtree").read_text()
-    gain = float(re.search(r"log-likelihood (\S+)", ours.output)[1])
-    gain -= float(re.search(r"Log-likelihood of the tree: (\S+)", report)[1])
-    return Row(f"{name}: {model}, {gain:.2f} higher", ours.cpu_seconds, theirs.cpu_seconds)
+    seconds, maximum = fit_on_tree(*files, model, "-st", "DNA", program="iqtree3")
+    gain = float(re.search(r"log-likelihood (\S+)", ours.output)[1]) - maximum
+    return Row(f"{name}: {model}, {gain:.2f} higher", ours.cpu_seconds, seconds)
 
 
 def rows():

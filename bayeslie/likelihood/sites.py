@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslie.data import Alignment, Tree
 from bayeslie.data.alphabet import UNKNOWN
+from bayeslie.data.clades import clades_of
 from bayeslie.kernels.plan import Plan, constant_sites, make_plan
 from bayeslie.kernels.pruning import prune
 from bayeslie.likelihood.origin import TreeOrigin
@@ -110,13 +111,10 @@ class Sites:
 
     def clades_among(self, absent: Container[str]) -> list[int]:
         """Each edge's clade without these taxa, as bits; 0 if all the others lie on one side of the edge."""
-        bits = {name: 1 << tip for tip, name in enumerate(self.tree.taxa) if name not in absent}
-        clades = [bits.get(name, 0) for name in self.tree.taxa] + [0] * (
-            self.tree.n_edges + 1 - len(self.tree.taxa)
-        )
-        for edge, above in enumerate(self.tree.parent.tolist()):
-            clades[above] |= clades[edge]
-        return [0 if clade == clades[-1] else clade for clade in clades[:-1]]
+        taxa = self.tree.taxa
+        present = sum(1 << tip for tip, name in enumerate(taxa) if name not in absent)
+        clades = (clade & present for clade in clades_of(self.tree.parent.tolist(), len(taxa), rooted=True))
+        return [0 if clade == present else clade for clade in clades]
 
     def splits_of(self, tree: Tree) -> Sequence[int]:
         """The splits of a tree of the same taxa, with the bits of ours, in whatever order its own are."""

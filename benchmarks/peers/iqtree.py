@@ -17,10 +17,10 @@ def sweep_lie(alignment_path, tree_path):
     return process.cpu_seconds, {name: float(value) for name, value in rows}
 
 
-def fit_on_tree(alignment_path, tree_path, model, *more):
+def fit_on_tree(alignment_path, tree_path, model, *more, program="iqtree2"):
     """The CPU time of the process, and its log-likelihood. Identical sequences are kept, as we keep them."""
     options = ["-m", model, "-keep-ident", "-nt", "1", "-seed", "1", *more]
     with tempfile.TemporaryDirectory() as folder:
-        process = run("iqtree2", "-s", alignment_path, "-te", tree_path, "-pre", "run", *options, cwd=folder)
+        process = run(program, "-s", alignment_path, "-te", tree_path, "-pre", "run", *options, cwd=folder)
         report = (Path(folder) / "run.iqtree").read_text()
     return process.cpu_seconds, float(re.search(r"Log-likelihood of the tree: (\S+)", report)[1])

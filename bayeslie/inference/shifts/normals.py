@@ -24,9 +24,7 @@ from bayeslie.results.fit import Fit
 _STEP = 1e-3
 _KEPT_CELLS = 2**25  # of the covariances of recent sets
 _NEWTON_STEPS = 5
-_MISJUDGED = (
-    5.0  # the squared distance, in standard deviations, from the mode's guessed place to its true one
-)
+_MISJUDGED = 5.0  # the squared distance, in standard deviations, from the guessed mode to the true one
 _MEASURED_AXES = 10
 
 type Shifts = tuple[int, ...]
