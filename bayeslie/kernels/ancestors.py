@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayeslie.kernels.jit import threaded
-from bayeslie.kernels.simd import accumulate, broadcast, load, pack, store, strided, total
+from bayeslie.kernels.memory import accumulate, load, store, strided
+from bayeslie.kernels.simd import broadcast, pack, total
 
 
 @threaded

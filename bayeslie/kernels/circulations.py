@@ -14,7 +14,8 @@ import numpy as np
 
 from bayeslie.kernels.jit import internal, threaded
 from bayeslie.kernels.linear import factorise, solve
-from bayeslie.kernels.simd import accumulate, broadcast, load, store, total
+from bayeslie.kernels.memory import accumulate, load, store
+from bayeslie.kernels.simd import broadcast, total
 
 _MOST_STEPS = 200
 _PI_STEPS = 2

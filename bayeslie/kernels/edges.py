@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from bayeslie.kernels.batches import SINGLE, get_matrix, put_matrix, row_sums, zero_matrix
 from bayeslie.kernels.jit import threaded
-from bayeslie.kernels.simd import accumulate, broadcast, load, pack, store, total
-from bayeslie.kernels.transitions import multiply
+from bayeslie.kernels.memory import accumulate, load, on_stack, pointer, store
+from bayeslie.kernels.simd import broadcast, full_like, total
 
 _MOST_TERMS = 5000
 
@@ -29,26 +30,18 @@ def logarithms(matrices: np.ndarray) -> np.ndarray:
 
     It converges whenever each base is more likely kept than changed. Where it does not, all is NaN.
     """
-    result, stack = np.empty(matrices.shape), np.empty((3, 4, 4))
+    result, own, member = np.empty(matrices.shape), on_stack(zero_matrix(SINGLE), 2), len(matrices) * 0
+    own[1] = zero_matrix(SINGLE)
+    store(own + 1, 0, broadcast(1.0))
     for index in range(len(matrices)):
-        for row in range(4):
-            change = pack(row == 0, row == 1, row == 2, row == 3) - load(matrices, 4 * index + row)
-            store(stack, row, change)
-            store(stack, 4 + row, change)
-            store(result, 4 * index + row, broadcast(0.0) - change)
-        size = 1.0
+        put_matrix(pointer(matrices) + 16 * index, own, member, SINGLE)
+        power = change = own[1] - own[0]
+        series, size = 0.0 - change, 1.0
         for term in range(2, _MOST_TERMS):
-            latest = 2 - term % 2
-            multiply(stack, 3 - latest, stack, term * 0, stack, latest)
-            squares = broadcast(0.0)
-            for row in range(4):
-                power = load(stack, 4 * latest + row)
-                accumulate(result, 4 * index + row, power * broadcast(-1 / term))
-                squares = squares + power * power
-            size = total(squares)
+            power = power @ change
+            series, size = series - power * (1 / term), total(row_sums(power * power))
             if not 1e-26 < size < 1e6:
                 break
-        if not size < 1e-12:
-            for row in range(4):
-                store(result, 4 * index + row, broadcast(np.nan))
+        own[0] = series if size < 1e-12 else full_like(series, np.nan)
+        get_matrix(pointer(result) + 16 * index, own, member, SINGLE)
     return result

@@ -12,9 +12,15 @@ from pathlib import Path
 import numba
 from llvmlite import ir
 from numba.core.base import BaseContext
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
+from numba.core.registry import cpu_target
+
+# What Numba compiles for: this machine, unless NUMBA_CPU_NAME and NUMBA_CPU_FEATURES name another.
+_CPU = cpu_target.target_context.codegen().magic_tuple()
+CPU_FEATURES: list[str] = _CPU[2].split(",")
+CPU_DIGEST = hashlib.sha256(repr(_CPU).encode()).hexdigest()[:12]
 
 
 @functools.cache
@@ -37,7 +43,10 @@ def _announce() -> None:
 class _SourceCache(FunctionCache):
     def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = source_digest(function.__module__)
+        # Numba numbers the files of all CPUs in one index, which machines that share a folder can cross.
+        self._cache_file = IndexDataCacheFile(
+            self._cache_path, f"{self._impl.filename_base}.{CPU_DIGEST}", source_digest(function.__module__)
+        )
 
     def load_overload(
         self, signature: tuple[numba.types.Type, ...], context: BaseContext
@@ -92,8 +101,10 @@ class _ForPython(Compiler):
                 gc.enable()
 
 
-def _cached[Function: Callable[..., object]](function: Function, *, nogil: bool) -> Function:
-    dispatcher = numba.njit(function, nogil=nogil, pipeline_class=_ForPython, _nrt=True, **_OPTIONS)
+def _cached[Function: Callable[..., object]](
+    function: Function, *, nogil: bool, nrt: bool = True
+) -> Function:
+    dispatcher = numba.njit(function, nogil=nogil, pipeline_class=_ForPython, _nrt=nrt, **_OPTIONS)
     # Numba falls back from the package's folder to the user's. With neither writable, each process compiles.
     with contextlib.suppress(RuntimeError):
         dispatcher._cache = _SourceCache(function)
@@ -110,12 +121,23 @@ def threaded[Function: Callable[..., object]](function: Function) -> Function:
     return _cached(function, nogil=True)
 
 
+def preallocated[Function: Callable[..., object]](function: Function) -> Function:
+    """As `threaded`, for a function that allocates nothing. Numba refuses to compile one that would."""
+    return _cached(function, nogil=True, nrt=False)
+
+
 def internal[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a function that only other kernels call. It is cached as part of them.
 
     It counts no references, so it must neither allocate an array nor return one.
     """
     return numba.njit(function, no_cpython_wrapper=True, pipeline_class=_ForLinking, _nrt=False, **_OPTIONS)
+
+
+def inlined[Function: Callable[..., object]](function: Function) -> Function:
+    """As `internal`, for a function whose vectors are to stay in its caller's registers."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return numba.njit(function, pipeline_class=_ForLinking, _nrt=False, **options)
 
 
 def allocating[Function: Callable[..., object]](function: Function) -> Function:

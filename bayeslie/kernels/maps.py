@@ -7,8 +7,9 @@ it, and adds to the gradient at the map's inputs.
 import numpy as np
 
 from bayeslie.kernels.jit import kernel
+from bayeslie.kernels.memory import keep, pointer
 from bayeslie.kernels.simplex import normalise, project, project_pullback
-from bayeslie.kernels.site_rates import BY_SHAPE, RATE, site_classes
+from bayeslie.kernels.site_rates import gamma_classes
 
 MULTIPLY, DIVIDE, ADD = range(3)
 
@@ -73,17 +74,21 @@ def projection_pullback(
 @kernel
 def gamma_rates(values: np.ndarray, table: np.ndarray, numbers: np.ndarray) -> None:
     """The one row holds a shape, and then the rates of its equally likely classes."""
-    shape = values[table[0, 0]]
-    classes = site_classes(shape if shape > 0 else 1.0, values[:0], 0.0, table.shape[1] - 1)
-    for site_class in range(classes.shape[1]):
-        values[table[0, site_class + 1]] = classes[RATE, site_class] if shape > 0 else np.nan
+    shape, n_classes = values[table[0, 0]], table.shape[1] - 1
+    rates, by_shape = np.empty(n_classes), np.empty(n_classes)
+    gamma_classes(shape if shape > 0 else 1.0, n_classes, pointer(rates), pointer(by_shape))
+    keep(rates, by_shape)
+    for site_class in range(n_classes):
+        values[table[0, site_class + 1]] = rates[site_class] if shape > 0 else np.nan
 
 
 @kernel
 def gamma_rates_pullback(
     values: np.ndarray, table: np.ndarray, numbers: np.ndarray, gradient: np.ndarray
 ) -> None:
-    shape = values[table[0, 0]]
-    classes = site_classes(shape if shape > 0 else 1.0, values[:0], 0.0, table.shape[1] - 1)
-    for site_class in range(classes.shape[1]):
-        gradient[table[0, 0]] += gradient[table[0, site_class + 1]] * classes[BY_SHAPE, site_class]
+    shape, n_classes = values[table[0, 0]], table.shape[1] - 1
+    rates, by_shape = np.empty(n_classes), np.empty(n_classes)
+    gamma_classes(shape if shape > 0 else 1.0, n_classes, pointer(rates), pointer(by_shape))
+    keep(rates, by_shape)
+    for site_class in range(n_classes):
+        gradient[table[0, 0]] += gradient[table[0, site_class + 1]] * by_shape[site_class]

@@ -1,7 +1,7 @@
 """Partial likelihoods in both directions on a tree that changes, each recomputed only when it is stale.
 
 `kernels.pruning` shares work among patterns that repeat below a node, which any change of the tree undoes.
-Here every pattern is kept, four to a vector. The tree is binary and its root is the last node. An unrooted
+Here every pattern is kept, a group to a vector. The tree is binary and its root is the last node. An unrooted
 tree hangs from one tip or clade, whose edge has length zero.
 
 With N nodes, partial n is the post-order one at the top of node n's edge, and partial N + n is the pre-order
@@ -12,32 +12,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslie.kernels.jit import internal, threaded
-from bayeslie.kernels.pruning import logarithm
-from bayeslie.kernels.simd import Vector, accumulate, broadcast, choose, item, load, store, total
+from bayeslie.kernels.batches import SINGLE, WIDEST, get_matrix, matrices_in, vectors
+from bayeslie.kernels.jit import inlined, internal, threaded
+from bayeslie.kernels.memory import Pointer, load, on_stack, pointer
+from bayeslie.kernels.simd import Vector, choose, full_like, logarithm, total
 from bayeslie.kernels.tilting import tilt_into
-from bayeslie.kernels.transitions import transition_matrices
+from bayeslie.kernels.transitions import Times, transition_matrices
 
 PARENT, LEFT, RIGHT, ON_PATH = range(4)
 ONES, PENDANT, TIPS = range(3)  # rows, after the 4N of the partials
+# A group of patterns fills one register, so that its four bases and their products all stay in registers.
+_WIDTH = WIDEST[: len(WIDEST) // 2] or SINGLE
+GROUP = 4 * len(_WIDTH)
 
 
 class Partials(NamedTuple):
-    """A segment is one class of one part of the alignment, and a group is four patterns."""
+    """A segment is one class of one part of the alignment."""
 
     links: np.ndarray  # (4, node); ON_PATH is 2 where a subtree is pruned, and 1 above that
     lengths: np.ndarray  # (node,)
     multipliers: np.ndarray  # (node, 16), or (node, 0) if matrices are not tilted
     matrices: np.ndarray  # (node + 3, segment, 1, 4, 4); the last three are for trials
-    rows: np.ndarray  # (row, 16 * the groups of all segments)
+    rows: np.ndarray  # (row, 4 * GROUP * the groups of all segments)
     ready: np.ndarray  # (4N,)
     segments: np.ndarray  # (segment, 3): its part, its first group, and its number of groups
     generators: np.ndarray  # (part, 4, 4)
     rates: np.ndarray  # (segment,)
     composition: np.ndarray  # what `tilt` is to keep
-    patterns: np.ndarray  # (3, 4 * group): weights, the invariable sites' term, and room for the likelihoods
-    unseen: np.ndarray  # (part with +ASC, 2): the group of its constant patterns, and its number of sites
-    scratch: np.ndarray  # for `transition_matrices`
+    patterns: np.ndarray  # (3, pattern): weights, the invariable sites' term, and room for the likelihoods
+    unseen: (
+        np.ndarray
+    )  # (part with +ASC, 2): the first of its four constant patterns, and its number of sites
+    scratch: np.ndarray  # (segment + 4, 4, 4)
     pending: np.ndarray  # (2N,)
     visits: np.ndarray  # (2, N): room for a search outwards from an edge
 
@@ -45,55 +51,55 @@ class Partials(NamedTuple):
 @internal
 def set_matrices(partials: Partials, slot: int, node: int, length: float) -> None:
     """Put in a slot the matrices that a node's edge would have at this length."""
-    segments, first = partials.segments, slot * 0
-    # The only edge is numbered as the first part is, and its length goes where the root has none.
-    own, edges, lengths = partials.matrices[slot], segments[0][:1], partials.lengths[-1:]
-    lengths[0] = length
+    segments, own, batches = partials.segments, partials.matrices[slot], matrices_in(partials.scratch, WIDEST)
+    edges, lengths, first = on_stack(0, 1), on_stack(0.0, 1), slot * 0
+    edges[0], lengths[0], n_edges = 0, length, first + 1
     for stop in range(1, len(segments) + 1):
         if stop == len(segments) or segments[stop, 0] != segments[first, 0]:
-            generator = partials.generators[segments[first, 0]]
+            times = Times(edges, n_edges, lengths, pointer(partials.rates) + first, stop - first)
             transition_matrices(
-                generator, edges, lengths, partials.rates[first:stop], own[first:stop], partials.scratch
+                pointer(partials.generators) + 16 * segments[first, 0], times, batches, n_edges, WIDEST
             )
+            for at in range(stop - first):
+                get_matrix(
+                    pointer(own) + 16 * (first + at), batches + at // len(WIDEST), at % len(WIDEST), WIDEST
+                )
             first = stop
     if partials.multipliers.shape[1]:
-        tilt_into(own, partials.multipliers[node], partials.composition, own, partials.scratch[0])
+        tilt_into(own, partials.multipliers[node], partials.composition, own, partials.scratch)
 
 
-@internal
-def _across(
-    matrix: np.ndarray, first: int, stride: int, a: Vector, c: Vector, g: Vector, t: Vector
-) -> Vector:
-    near = broadcast(item(matrix, first)) * a + broadcast(item(matrix, first + stride)) * c
-    return (
-        near
-        + broadcast(item(matrix, first + 2 * stride)) * g
-        + broadcast(item(matrix, first + 3 * stride)) * t
-    )
+@inlined
+def _across(matrix: Pointer, stride: int, bases: tuple[Vector, Vector, Vector, Vector]) -> Vector:
+    a, c, g, t = bases
+    return matrix[0] * a + matrix[stride] * c + matrix[2 * stride] * g + matrix[3 * stride] * t
 
 
-@internal
-def _product(one: np.ndarray, other: np.ndarray, at: int) -> tuple[Vector, Vector, Vector, Vector]:
-    a, c = load(one, at) * load(other, at), load(one, at + 1) * load(other, at + 1)
-    return a, c, load(one, at + 2) * load(other, at + 2), load(one, at + 3) * load(other, at + 3)
+@inlined
+def _product(one: Pointer, other: Pointer) -> tuple[Vector, Vector, Vector, Vector]:
+    return one[0] * other[0], one[1] * other[1], one[2] * other[2], one[3] * other[3]
+
+
+@inlined
+def _groups(partials: Partials, row: int) -> Pointer:
+    return vectors(pointer(partials.rows) + row * partials.rows.shape[1], _WIDTH)
 
 
 @internal
 def propagate(partials: Partials, slot: int, downwards: bool, first: int, second: int, target: int) -> None:
     """Multiply two rows, and take the product across the matrices in a slot."""
-    matrices, one, other, out, at = (
-        partials.matrices[slot],
-        partials.rows[first],
-        partials.rows[second],
-        partials.rows[target],
-        0,
-    )
-    across, down = (4, 1) if downwards else (1, 4)
+    one, other, out = _groups(partials, first), _groups(partials, second), _groups(partials, target)
+    (across, down), matrix, at = (4, 1) if downwards else (1, 4), on_stack(0.0, 16), 0
     for segment in range(len(partials.segments)):
+        # No store can change a copy, so it is read once.
+        for cell in range(16):
+            matrix[cell] = pointer(partials.matrices[slot])[
+                16 * segment + cell // 4 * down + cell % 4 * across
+            ]
         for _ in range(partials.segments[segment, 2]):
-            a, c, g, t = _product(one, other, at)
+            product = _product(one + at, other + at)
             for base in range(4):
-                store(out, at + base, _across(matrices, 16 * segment + base * down, across, a, c, g, t))
+                out[at + base] = _across(matrix + 4 * base, 1, product)
             at += 4
 
 
@@ -153,38 +159,34 @@ def attached_log_likelihood(partials: Partials, node: int, upper: int, lower: in
 
     The tips are scaled against underflow, so it is right up to a constant.
     """
-    (first, second), rows = source_rows(partials, partials.links.shape[1] + node), partials.rows
-    above, beside, joining = rows[first], rows[second], rows[third]
+    first, second = source_rows(partials, partials.links.shape[1] + node)
+    above, beside, joining = _groups(partials, first), _groups(partials, second), _groups(partials, third)
     first, second = source_rows(partials, node)
-    left, right, from_above, from_below = (
-        rows[first],
-        rows[second],
-        partials.matrices[upper],
-        partials.matrices[lower],
-    )
-    weights, likelihoods, at = partials.patterns[0], partials.patterns[2], 0
-    for group in range(len(weights) // 4):
-        store(likelihoods, group, load(partials.patterns[1], group))
+    left, right, at = _groups(partials, first), _groups(partials, second), 0
+    weights, n_groups = vectors(partials.patterns, _WIDTH), partials.patterns.shape[1] // GROUP
+    likelihoods = weights + 2 * n_groups
+    for group in range(n_groups):
+        likelihoods[group] = weights[n_groups + group]
     for segment in range(len(partials.segments)):
-        start = partials.segments[segment, 1]
+        from_above = pointer(partials.matrices[upper]) + 16 * segment
+        from_below, start = pointer(partials.matrices[lower]) + 16 * segment, partials.segments[segment, 1]
         for group in range(start, start + partials.segments[segment, 2]):
-            a, c, g, t = _product(above, beside, at)
-            w, x, y, z = _product(left, right, at)
-            joint = broadcast(0.0)
+            outside, inside, joint = (
+                _product(above + at, beside + at),
+                _product(left + at, right + at),
+                likelihoods[group],
+            )
             for base in range(4):
-                arrived = _across(from_above, 16 * segment + base, 4, a, c, g, t) * load(joining, at + base)
-                joint = joint + arrived * _across(from_below, 16 * segment + 4 * base, 1, w, x, y, z)
-            accumulate(likelihoods, group, joint)
-            at += 4
-    logs, floor = broadcast(0.0), broadcast(1e-300)
-    for group in range(len(weights) // 4):
-        four = load(likelihoods, group)
-        logs = logs + load(weights, group) * logarithm(choose(four, floor, four, floor))
+                arrived = _across(from_above + base, 4, outside) * joining[at + base]
+                joint += arrived * _across(from_below + 4 * base, 1, inside)
+            likelihoods[group], at = joint, at + 4
+    logs = full_like(weights[0], 0.0)
+    for group in range(n_groups):
+        logs += weights[group] * logarithm(choose(likelihoods[group], 1e-300, likelihoods[group], 1e-300))
     value = total(logs)
     for part in range(len(partials.unseen)):
-        value -= partials.unseen[part, 1] * np.log(
-            max(1 - total(load(likelihoods, int(partials.unseen[part, 0]))), 1e-9)
-        )
+        constant = total(load(pointer(likelihoods) + int(partials.unseen[part, 0]), 0))
+        value -= partials.unseen[part, 1] * np.log(max(1 - constant, 1e-9))
     return value
 
 

@@ -5,15 +5,17 @@ A process is one component of a mixture, or the whole of a model that is none. I
 naming the same slot. `groups`, from `make_groups`, says which block of `kernels.generators` each edge has.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bayeslie.kernels.generators import BLOCK, rate_matrix_pullback, scaled_matrix
-from bayeslie.kernels.jit import allocating, internal, kernel, threaded
-from bayeslie.kernels.plan import Plan
-from bayeslie.kernels.pruning import drop_overflow, prune
-from bayeslie.kernels.simd import accumulate, broadcast, load, store, total
-from bayeslie.kernels.site_rates import PROPORTION, RATE, site_classes, site_classes_pullback
-from bayeslie.kernels.transitions import ROOM, transition_matrices, transition_pullback
+from bayeslie.kernels.batches import Width, lane_of, matrices_in, n_batches, vectors, zero_vector
+from bayeslie.kernels.generators import BLOCK, COMPOSITION, SCALED, scale_matrix, scale_matrix_pullback
+from bayeslie.kernels.jit import inlined, internal
+from bayeslie.kernels.memory import Pointer, accumulate, drop_overflow, fill, load, on_stack, pointer, store
+from bayeslie.kernels.simd import broadcast, total
+from bayeslie.kernels.site_rates import PROPORTION, RATE, classes_at, site_classes, site_classes_pullback
+from bayeslie.kernels.transitions import Times, transition_matrices, transition_pullback
 
 # A row starts with four plain numbers.
 _N_CLASSES, _FREE, _END, _AT_ROOT = range(4)
@@ -68,178 +70,186 @@ def unshared(
     return copied.ravel(), own, own[:, _LENGTHS + n_edges : slots[0, _FREE]].reshape(len(slots), -1, BLOCK)
 
 
-@allocating
-def _read(values: np.ndarray, row: np.ndarray) -> np.ndarray:
-    own = np.empty(row[_END])
-    for index in range(_WEIGHT, len(own)):
-        own[index] = values[row[index]]
-    return own
+class Batches(NamedTuple):
+    """What pruning needs, or the derivatives by that. Each process starts a new batch."""
 
-
-@allocating
-def _first_matrix(
-    own: np.ndarray, row: np.ndarray, n_edges: int
-) -> tuple[tuple[np.ndarray, np.ndarray, float], bool]:
-    """The first block's `scaled_matrix`, and whether it is scaled at a free root."""
-    free = own[_ROOT_FREQUENCIES:_LENGTHS]
-    is_given = row[_AT_ROOT] != 0 and total(load(free, 0)) != 0
-    return scaled_matrix(own[_LENGTHS + n_edges :], free[: 4 * is_given]), is_given
+    matrices: Pointer  # (batch, edge)
+    root: Pointer  # (batch,)
+    invariant: Pointer  # (4,)
+    classes: Pointer  # (3, class): the rows of `site_classes`, process after process
+    own: Pointer  # room for the numbers of one process
 
 
 @internal
-def _is_possible(own: np.ndarray, n_edges: int) -> bool:
-    possible = own[_GAMMA_SHAPE] > 0 and own[_P_INVARIANT] < 1 and own[_WEIGHT] >= 0
-    for index in range(_P_INVARIANT, _LENGTHS + n_edges):
-        possible &= 0 <= own[index] < np.inf
-    return possible
+def count_classes(slots: np.ndarray, width: Width) -> tuple[int, int]:
+    """The numbers of classes and of batches."""
+    n_classes = count = 0
+    for index in range(len(slots)):
+        n_classes += slots[index, _N_CLASSES]
+        count += n_batches(slots[index, _N_CLASSES], width)
+    return n_classes, count
+
+
+@inlined
+def batches_at(memory: Pointer, slots: np.ndarray, n_edges: int, width: Width) -> tuple[Batches, int]:
+    """Also returned is the number of doubles that they take."""
+    n_classes, count = count_classes(slots, width)
+    root = 16 * len(width) * count * n_edges
+    invariant = root + 4 * len(width) * count
+    own = invariant + 4 + 3 * n_classes
+    batches = Batches(
+        matrices_in(memory, width),
+        vectors(memory + root, width),
+        memory + invariant,
+        memory + (invariant + 4),
+        memory + own,
+    )
+    return batches, ((own + slots.shape[1]) // 8 + 1) * 8
 
 
 @internal
-def _run_end(groups: np.ndarray, first: int) -> int:
-    stop = first + 1
-    while stop < groups.shape[1] and groups[1, stop] == groups[1, first]:
-        stop += 1
-    return stop
+def _read(values: np.ndarray, row: Pointer, n_edges: int, own: Pointer, first: Pointer) -> tuple[bool, bool]:
+    """Fill in a process's numbers and its `first` block's `scale_matrix`.
 
-
-@kernel
-def process(
-    values: np.ndarray, slots: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The `matrices`, `root` and `invariant` of `prune`, and each class's column of `site_classes`.
-
-    The classes of the processes follow one another. At an impossible point all is zero, as is the likelihood.
+    Returned is whether they are possible, and whether that block is scaled at a free root.
     """
-    n_edges, n_total = groups.shape[1], 0
+    for index in range(_WEIGHT, row[_END]):
+        own[index] = values[row[index]]
+    is_given = row[_AT_ROOT] != 0 and total(load(own + _ROOT_FREQUENCIES, 0)) != 0
+    possible = scale_matrix(own + (_LENGTHS + n_edges), own + _ROOT_FREQUENCIES, is_given, first)
+    possible &= own[_GAMMA_SHAPE] > 0 and own[_P_INVARIANT] < 1 and own[_WEIGHT] >= 0
+    for index in range(_P_INVARIANT, _LENGTHS + n_edges):
+        possible &= (own[index] >= 0) & (own[index] < np.inf)
+    return possible, is_given
+
+
+@internal
+def _run(groups: np.ndarray, first: int, own: Pointer, rates: Pointer, n_classes: int) -> tuple[Times, int]:
+    """The edges from the `first` on that have one block, and its number."""
+    blocks, stop = pointer(groups) + groups.shape[1], first + 1
+    while stop < groups.shape[1] and blocks[stop] == blocks[first]:
+        stop += 1
+    return Times(pointer(groups) + first, stop - first, own + _LENGTHS, rates, n_classes), blocks[first]
+
+
+@inlined
+def _at_root(root: Pointer, site_class: int, base: int, width: Width) -> Pointer:
+    return pointer(root + site_class // len(width)) + lane_of(site_class % len(width), base, width)
+
+
+@internal
+def make_batches(
+    values: np.ndarray, slots: np.ndarray, groups: np.ndarray, out: Batches, width: Width
+) -> bool:
+    """Fill in `out`, unless the point is impossible."""
+    (n_total, count), n_edges, own = count_classes(slots, width), groups.shape[1], out.own
+    first_matrix, other_matrix = on_stack(0.0, SCALED), on_stack(0.0, SCALED)
+    equilibrium = first_matrix + COMPOSITION
+    store(out.invariant, 0, broadcast(0.0))
+    fill(out.root, count, zero_vector(width))
+    done = batch = n_total * 0
     for index in range(len(slots)):
-        n_total += slots[index, _N_CLASSES]
-    matrices, scratch = np.empty((n_total, n_edges, 4, 4)), np.empty((3, ROOM, 4, 4))
-    root, invariant, every_class = np.zeros((n_total, 4)), np.zeros(4), np.empty((3, n_total))
-    done = n_total * 0
-    for index in range(len(slots)):
-        row = slots[index]
-        own, n_classes = _read(values, row), row[_N_CLASSES]
-        (generator, equilibrium, factor), _ = _first_matrix(own, row, n_edges)
-        possible = factor > 0 and _is_possible(own, n_edges)
-        shape = own[_GAMMA_SHAPE] if possible else 1.0
-        classes = site_classes(shape, own[row[_FREE] :], own[_P_INVARIANT], n_classes)
+        row = pointer(slots) + index * slots.shape[1]
+        n_classes, classes = row[_N_CLASSES], classes_at(out.classes + done, n_total)
+        if not _read(values, row, n_edges, own, first_matrix)[0]:
+            return False
+        is_free = row[_END] > row[_FREE]
+        site_classes(own[_GAMMA_SHAPE], own + row[_FREE], is_free, own[_P_INVARIANT], n_classes, classes)
         for site_class in range(n_classes):
-            possible &= 0 <= classes[RATE, site_class] < np.inf
+            if not 0 <= classes[RATE][site_class] < np.inf:
+                return False
         first = n_classes * 0
-        while possible and first < n_edges:
-            stop, block = _run_end(groups, first), groups[1, first]
-            if block:
-                generator, _, factor = scaled_matrix(own[_LENGTHS + n_edges + BLOCK * block :], equilibrium)
-            possible = factor > 0
-            if possible:
-                transition_matrices(
-                    generator, groups[0, first:stop], own[_LENGTHS:], classes[RATE], matrices[done:], scratch
-                )
-            first = stop
-        if not possible:
-            return np.zeros(matrices.shape), np.zeros(root.shape), np.zeros(4), np.zeros(every_class.shape)
+        while first < n_edges:
+            times, block = _run(groups, first, own, classes[RATE], n_classes)
+            at = _LENGTHS + n_edges + BLOCK * block
+            if block and not scale_matrix(own + at, equilibrium, block > 0, other_matrix):
+                return False
+            generator = other_matrix if block else first_matrix
+            transition_matrices(generator, times, out.matrices + batch * n_edges, n_edges, width)
+            first += times.n_edges
 
-        at_root, at_invariant = load(own[_ROOT_FREQUENCIES:], 0), load(own[_INVARIANT_FREQUENCIES:], 0)
-        if total(at_root) == 0:
-            at_root = load(equilibrium, 0)
-        if total(at_invariant) == 0:
+        at_root, at_invariant = own + _ROOT_FREQUENCIES, own + _INVARIANT_FREQUENCIES
+        if total(load(at_root, 0)) == 0:
+            at_root = equilibrium
+        if total(load(at_invariant, 0)) == 0:
             at_invariant = at_root
-        accumulate(invariant, 0, at_invariant * broadcast(own[_WEIGHT] * own[_P_INVARIANT]))
+        accumulate(out.invariant, 0, load(at_invariant, 0) * (own[_WEIGHT] * own[_P_INVARIANT]))
         for site_class in range(n_classes):
-            store(root, done, at_root * broadcast(own[_WEIGHT] * classes[PROPORTION, site_class]))
-            for kind in range(3):
-                every_class[kind, done] = classes[kind, site_class]
-            done += 1
-    return matrices, root, invariant, every_class
+            weight = own[_WEIGHT] * classes[PROPORTION][site_class]
+            for base in range(4):
+                _at_root(out.root + batch, site_class, base, width)[0] = at_root[base] * weight
+        done, batch = done + n_classes, batch + n_batches(n_classes, width)
+    return True
 
 
-@kernel
-def process_pullback(
+@internal
+def make_batches_pullback(
     values: np.ndarray,
     slots: np.ndarray,
     groups: np.ndarray,
-    matrices: np.ndarray,
-    every_class: np.ndarray,
-    d_matrices: np.ndarray,
-    d_root: np.ndarray,
-    d_invariant: np.ndarray,
+    out: Batches,
+    d_out: Batches,
+    width: Width,
     d_values: np.ndarray,
 ) -> None:
-    """Add to `d_values` what the derivatives by the outputs of `process` owe them."""
-    if total(load(matrices, 0)) == 0:
-        return
-    n_edges, scratch = groups.shape[1], np.empty((3, ROOM, 4, 4))
-    d_generator, done = scratch[1, 1], n_edges * 0
+    """Add to `d_values` what the derivatives by the matrices, root and invariant owe them."""
+    n_total, n_edges, own, d_own = count_classes(slots, width)[0], groups.shape[1], out.own, d_out.own
+    first_matrix, other_matrix = on_stack(0.0, SCALED), on_stack(0.0, SCALED)
+    d_first, d_other, d_equilibrium = on_stack(0.0, 16), on_stack(0.0, 16), on_stack(0.0, 4)
+    equilibrium = first_matrix + COMPOSITION
+    fill(d_out.classes, 2 * n_total, 0.0)
+    done = batch = n_total * 0
     for index in range(len(slots)):
-        row = slots[index]
-        own, n_classes, d_own = _read(values, row), row[_N_CLASSES], np.zeros(row[_END])
-        classes, d_classes = np.empty((3, n_classes)), np.zeros((2, n_classes))
-        first_matrix, is_given = _first_matrix(own, row, n_edges)
-        equilibrium, d_equilibrium, d_first = first_matrix[1], np.zeros(4), np.zeros((4, 4))
-        at_root, d_at_root = load(own[_ROOT_FREQUENCIES:], 0), d_own[_ROOT_FREQUENCIES:]
-        if total(at_root) == 0:
-            at_root, d_at_root = load(equilibrium, 0), d_equilibrium
-        at_invariant, d_at_invariant = load(own[_INVARIANT_FREQUENCIES:], 0), d_own[_INVARIANT_FREQUENCIES:]
-        if total(at_invariant) == 0:
+        row = pointer(slots) + index * slots.shape[1]
+        n_classes, is_given = row[_N_CLASSES], _read(values, row, n_edges, own, first_matrix)[1]
+        classes, d_classes = (
+            classes_at(out.classes + done, n_total),
+            classes_at(d_out.classes + done, n_total),
+        )
+        fill(d_own, row[_END], 0.0)
+        store(d_equilibrium, 0, broadcast(0.0))
+        for base in range(4):
+            store(d_first, base, broadcast(0.0))
+        at_root, d_at_root = own + _ROOT_FREQUENCIES, d_own + _ROOT_FREQUENCIES
+        if total(load(at_root, 0)) == 0:
+            at_root, d_at_root = equilibrium, d_equilibrium
+        at_invariant, d_at_invariant = own + _INVARIANT_FREQUENCIES, d_own + _INVARIANT_FREQUENCIES
+        if total(load(at_invariant, 0)) == 0:
             at_invariant, d_at_invariant = at_root, d_at_root
-        weight, by_invariant = own[_WEIGHT], total(load(d_invariant, 0) * at_invariant)
-        accumulate(d_at_invariant, 0, load(d_invariant, 0) * broadcast(weight * own[_P_INVARIANT]))
+        weight, by_invariant = own[_WEIGHT], total(load(d_out.invariant, 0) * load(at_invariant, 0))
+        accumulate(d_at_invariant, 0, load(d_out.invariant, 0) * (weight * own[_P_INVARIANT]))
         d_own[_WEIGHT] = by_invariant * own[_P_INVARIANT]
         for site_class in range(n_classes):
-            for kind in range(3):
-                classes[kind, site_class] = every_class[kind, done + site_class]
-            by_root = load(d_root, done + site_class)
-            accumulate(d_at_root, 0, by_root * broadcast(weight * classes[PROPORTION, site_class]))
-            d_classes[PROPORTION, site_class] = weight * total(by_root * at_root)
-            d_own[_WEIGHT] += classes[PROPORTION, site_class] * total(by_root * at_root)
+            for base in range(4):
+                by_root = _at_root(d_out.root + batch, site_class, base, width)[0]
+                d_at_root[base] += by_root * weight * classes[PROPORTION][site_class]
+                d_classes[PROPORTION][site_class] += by_root * weight * at_root[base]
+                d_own[_WEIGHT] += by_root * classes[PROPORTION][site_class] * at_root[base]
 
         d_scale, first = d_at_root if is_given else d_equilibrium, n_classes * 0
+        matrices, d_matrices = out.matrices + batch * n_edges, d_out.matrices + batch * n_edges
         while first < n_edges:
-            stop, block = _run_end(groups, first), groups[1, first]
+            times, block = _run(groups, first, own, classes[RATE], n_classes)
             at = _LENGTHS + n_edges + BLOCK * block
-            scaled = scaled_matrix(own[at:], equilibrium) if block else first_matrix
+            generator, d_generator = (other_matrix, d_other) if block else (first_matrix, d_first)
+            if block:
+                scale_matrix(own + at, equilibrium, block > 0, generator)
+            d_lengths, d_rates = d_own + _LENGTHS, d_classes[RATE]
             transition_pullback(
-                scaled[0],
-                groups[0, first:stop],
-                own[_LENGTHS:],
-                classes[RATE],
-                matrices[done:],
-                scratch,
-                d_matrices[done:],
-                d_own[_LENGTHS:],
-                d_classes[RATE],
+                generator, times, matrices, d_matrices, n_edges, width, d_lengths, d_rates, d_generator
             )
             if block:
-                rate_matrix_pullback(own[at:], scaled, block > 0, d_generator, d_scale, d_own[at:])
-            else:
-                for base in range(4):
-                    store(d_first, base, load(d_generator, base))
-            first = stop
+                scale_matrix_pullback(own + at, generator, block > 0, d_generator, d_scale, d_own + at)
+            first += times.n_edges
         at = _LENGTHS + n_edges
-        rate_matrix_pullback(own[at:], first_matrix, is_given, d_first, d_scale, d_own[at:])
+        scale_matrix_pullback(own + at, first_matrix, is_given, d_first, d_scale, d_own + at)
 
+        free, d_free, is_free = own + row[_FREE], d_own + row[_FREE], row[_END] > row[_FREE]
         d_own[_GAMMA_SHAPE], d_proportion = site_classes_pullback(
-            own[row[_FREE] :], own[_P_INVARIANT], classes, d_classes, d_own[row[_FREE] :]
+            free, is_free, own[_P_INVARIANT], n_classes, classes, d_classes, d_free
         )
         d_own[_P_INVARIANT] = d_proportion + weight * by_invariant
-        drop_overflow(d_own)
-        for place in range(_WEIGHT, len(own)):
+        drop_overflow(d_own, row[_END])
+        for place in range(_WEIGHT, row[_END]):
             d_values[row[place]] += d_own[place]
-        done += n_classes
-
-
-@threaded
-def likelihood(
-    values: np.ndarray,
-    slots: np.ndarray,
-    groups: np.ndarray,
-    plan: Plan,
-    weights: np.ndarray,
-    d_values: np.ndarray,
-) -> tuple[float, np.ndarray]:
-    """The weighted log-likelihood and each pattern's own. Its gradient is added to `d_values`."""
-    matrices, root, invariant, classes = process(values, slots, groups)
-    value, patterns, d_matrices, d_root, d_invariant = prune(matrices, root, invariant, plan, weights)
-    if len(weights):
-        process_pullback(values, slots, groups, matrices, classes, d_matrices, d_root, d_invariant, d_values)
-    return value, patterns
+        done, batch = done + n_classes, batch + n_batches(n_classes, width)

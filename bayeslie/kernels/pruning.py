@@ -1,187 +1,307 @@
-"""Felsenstein's pruning and the pre-order pass for its gradient: the one likelihood behind every model.
+"""Felsenstein's pruning with its gradient: the one likelihood behind every model.
 
-A block of patterns is first pruned as it stands. No partial likelihood exceeds one, so if every pattern's
-likelihood ends well above the smallest double, nothing that mattered was lost. Otherwise the block is
-pruned again with a binary exponent beside every entry: true partial = partial * 2 ** exponent.
+A block of patterns is first pruned as it stands. If every pattern's likelihood ends well above the smallest
+double, nothing that mattered was lost. Otherwise it is pruned again with scaling, as are the blocks after it.
 """
 
 import numpy as np
 
-from bayeslie.kernels.jit import internal, threaded
-from bayeslie.kernels.plan import FIRST_ROW, NO_EDGE, ROOT_ROW, Plan
+from bayeslie.kernels.batches import (
+    SINGLE,
+    WIDEST,
+    Width,
+    fills_widest,
+    for_each_class,
+    from_batches,
+    matrices_in,
+    n_batches,
+    to_batches,
+    vectors,
+)
+from bayeslie.kernels.jit import inlined, internal, preallocated
+from bayeslie.kernels.memory import Pointer, accumulate, aligned, fill, load, on_stack, pointer, store
+from bayeslie.kernels.passes import (
+    Rows,
+    join_pullback,
+    magnitudes,
+    post_order,
+    pre_order,
+    product_of,
+    sources_of,
+)
+from bayeslie.kernels.plan import FIELDS, FIRST_STEP, LEFT, PAIR, RIGHT, ROOT, ROW, SIZE, SLOT, Plan
+from bayeslie.kernels.scratch import with_scratch
 from bayeslie.kernels.simd import (
     Vector,
-    accumulate,
     broadcast,
     choose,
-    exponent,
-    item,
+    full_like,
     lane,
-    load,
+    largest,
+    logarithm,
     pack,
     power_of_two,
-    store,
-    strided,
-    swap,
     total,
+    totals,
 )
 
 _SAFE_LIKELIHOOD = 1e-270
-_NO_MAGNITUDE = -1e9
-# Of partial likelihoods. To compute those of further classes twice is faster than to fetch them from memory.
+# Of partial likelihoods. To compute those of further batches twice is faster than to fetch them from memory.
 _MOST_KEPT_ROWS = 2**16
+_LANES = 4 * len(WIDEST)
+
+
+@inlined
+def _padded(size: int) -> int:
+    return (size // 16 + 1) * 16
 
 
 @internal
-def _magnitude(product: Vector, carried: Vector) -> Vector:
-    """The exponent of the largest true entry, broadcast."""
-    each = choose(product, broadcast(0.0), carried + exponent(product), broadcast(_NO_MAGNITUDE))
-    pair = choose(each, swap(each, 1), each, swap(each, 1))
-    return choose(pair, swap(pair, 2), pair, swap(pair, 2))
+def scratch_sizes(steps: np.ndarray, count: int, width: Width) -> tuple[int, int, int, int, int]:
+    """The doubles that `prune_batches` needs; and the batches kept, and the most rows, slots and patterns."""
+    height = n_slots = n_patterns = 0
+    for block in range(len(steps)):
+        last = pointer(steps) + FIELDS * ((block + 1) * steps.shape[1] - 1)
+        height, n_slots = max(height, last[ROW] + last[SIZE]), max(n_slots, last[SLOT])
+        n_patterns = max(n_patterns, _padded(last[SIZE]))
+    n_kept = min(count, max(_MOST_KEPT_ROWS // height, 4) // len(width))
+    size = 4 * len(width) * n_kept * (2 * height + n_slots) + 2 * n_kept * steps.shape[1] + 4 * n_patterns
+    return size, n_kept, height, n_slots, n_patterns
+
+
+@inlined
+def _indicator(mask: int) -> Vector:
+    return pack(mask & 1, mask >> 1 & 1, mask >> 2 & 1, mask >> 3)
+
+
+@inlined
+def _two_to(power: float) -> float:
+    return lane(power_of_two(broadcast(power)), 0)
+
+
+@inlined
+def _add_likelihoods(
+    steps: Pointer,
+    last: Pointer,
+    pairs: Pointer,
+    rows: Rows,
+    scaled: bool,
+    likelihoods: Pointer,
+    powers: Pointer,
+) -> None:
+    """Add a batch's terms to each pattern's likelihood, which if `scaled` is in units of its power of two."""
+    left = rows.partials + steps[FIELDS * last[LEFT] + ROW]
+    right = rows.partials + steps[FIELDS * last[RIGHT] + ROW]
+    pair, exponents = pairs + last[PAIR], rows.scales + last[ROW]
+    n_plain = 0 if scaled else last[SIZE] // 4
+    for quad in range(n_plain):
+        own = pair + 4 * quad
+        first, second = product_of(left, right, own[0]), product_of(left, right, own[1])
+        third, fourth = product_of(left, right, own[2]), product_of(left, right, own[3])
+        accumulate(likelihoods, quad, totals(first, second, third, fourth))
+    for row in range(4 * n_plain, last[SIZE]):
+        product = product_of(left, right, pair[row])
+        if scaled:
+            power = max(largest(magnitudes(product, exponents[row])), powers[row])
+            likelihoods[row] *= _two_to(powers[row] - power)
+            product, powers[row] = product * power_of_two(exponents[row] - power), power
+        likelihoods[row] += total(product)
+
+
+@inlined
+def _likelihoods_pullback(
+    steps: Pointer, last: Pointer, pairs: Pointer, rows: Rows, scaled: bool, ratios: Pointer, powers: Pointer
+) -> None:
+    sources, pair, scales = sources_of(steps, last, rows), pairs + last[PAIR], rows.scales + last[ROW]
+    if not scaled:
+        join_pullback(sources, last, pair, ratios)
+        return
+    for row in range(last[SIZE]):
+        scales[row] = ratios[row] * power_of_two(scales[row] - powers[row])
+    join_pullback(sources, last, pair, scales)
 
 
 @internal
-def _diagonal(matrices: np.ndarray, first: int, across: int, down: int, flip: int) -> Vector:
-    """Entries (i, i ^ flip) of the matrix that starts at `first`, given its two strides."""
-    return pack(
-        item(matrices, first + flip * across),
-        item(matrices, first + down + (1 ^ flip) * across),
-        item(matrices, first + 2 * down + (2 ^ flip) * across),
-        item(matrices, first + 3 * down + (3 ^ flip) * across),
+def _weigh(
+    likelihoods: Pointer, powers: Pointer, weights: Pointer, logs: Pointer, size: int
+) -> tuple[float, bool]:
+    """Fill in `logs`, and turn `weights` into the derivatives of their weighted sum by the likelihoods.
+
+    Returned are that sum, and whether every likelihood is safe from underflow.
+    """
+    fill(likelihoods + size, _padded(size) - size, 1.0)
+    fill(powers + size, _padded(size) - size, 0.0)
+    fill(weights + size, _padded(size) - size, 0.0)
+    each, scales, ratios, out = (
+        vectors(likelihoods, WIDEST),
+        vectors(powers, WIDEST),
+        vectors(weights, WIDEST),
+        vectors(logs, WIDEST),
     )
+    value = unsafe = full_like(each[0], 0.0)
+    for group in range((size + _LANES - 1) // _LANES):
+        own, weight = each[group], ratios[group]
+        log = choose(own, 0.0, logarithm(own) + scales[group] * np.log(2.0), -np.inf)
+        value += weight * choose(weight * weight, 0.0, log, 0.0)
+        unsafe += choose(own, _SAFE_LIKELIHOOD, 0.0, 1.0)
+        out[group], ratios[group] = log, choose(own, 0.0, weight / own, 0.0)
+    return total(value), total(unsafe) == 0
 
 
 @internal
-def _post_order(
-    matrices: np.ndarray,
-    steps: np.ndarray,
-    bounds: np.ndarray,
-    pairs: np.ndarray,
-    partials: np.ndarray,
-    exponents: np.ndarray,
-    scaled: bool,
-) -> None:
-    """Compute one class's partial likelihoods, from the leaves to the centre."""
-    shift = FIRST_ROW - item(bounds, 0)
-    for step in range(len(steps) - 1):
-        edge = steps[step, 2]
-        across, down = (4, 1) if steps[step, 3] else (1, 4)
-        first = 16 * max(edge, 0)
-        same, flip_1 = (
-            _diagonal(matrices, first, across, down, 0),
-            _diagonal(matrices, first, across, down, 1),
-        )
-        flip_2, flip_3 = (
-            _diagonal(matrices, first, across, down, 2),
-            _diagonal(matrices, first, across, down, 3),
-        )
-        for row in range(item(bounds, step), item(bounds, step + 1)):
-            left, right = item(pairs, 2 * row), item(pairs, 2 * row + 1)
-            product = load(partials, left) * load(partials, right)
-            if scaled:
-                carried = load(exponents, left) + load(exponents, right)
-                # Inside a polytomy each base keeps its own exponent: one far behind may yet catch up.
-                kept = carried + exponent(product) if edge == NO_EDGE else _magnitude(product, carried)
-                store(exponents, row + shift, kept)
-                product = product * power_of_two(carried - kept)
-            if edge != NO_EDGE:
-                halves = swap(product, 2)
-                product = (
-                    same * product + flip_1 * swap(product, 1) + flip_2 * halves + flip_3 * swap(halves, 1)
+def prune_batches(
+    matrices: Pointer,
+    root: Pointer,
+    invariant: Pointer,
+    count: int,
+    n_edges: int,
+    plan: Plan,
+    weights: np.ndarray,
+    logs: np.ndarray,
+    d_matrices: Pointer,
+    d_root: Pointer,
+    d_invariant: Pointer,
+    width: Width,
+    scratch: Pointer,
+) -> float:
+    """`prune`, for `count` batches of classes. If the sum is -inf, the derivatives mean nothing."""
+    _, n_kept, height, n_slots, n_patterns = scratch_sizes(plan.steps, count, width)
+    likelihoods, powers = scratch, scratch + n_patterns
+    ratios, own_logs = scratch + 2 * n_patterns, scratch + 3 * n_patterns
+    slots = vectors(scratch + 4 * n_patterns, width)
+    partials, scales = slots + n_kept * n_slots, slots + n_kept * (n_slots + height)
+    floors, n_steps, pairs = pointer(scales + n_kept * height), plan.steps.shape[1], pointer(plan.pairs)
+    by_mask, d_by_mask = on_stack(0.0, 16), on_stack(0.0, 16)
+    for mask in range(16):
+        by_mask[mask], d_by_mask[mask] = total(_indicator(mask) * load(invariant, 0)), 0.0
+        for place in range(n_kept):
+            partials[place * height + mask] = for_each_class(_indicator(mask), width)
+
+    value, done, block = 0.0, 0, 0
+    scaled, n_passes = count < 0, 2 * count if len(weights) else count
+    while block < len(plan.steps):
+        steps = pointer(plan.steps) + FIELDS * n_steps * block
+        last, patterns = steps + FIELDS * (n_steps - 1), pointer(plan.patterns) + done
+        size = last[SIZE]
+        for row in range(size):
+            likelihoods[row], powers[row] = by_mask[patterns[row] & 15], 0.0
+        for row in range(size * scaled):
+            powers[row] = lane(magnitudes(broadcast(likelihoods[row]), broadcast(0.0)), 0)
+            likelihoods[row] *= _two_to(-powers[row])
+        # Each batch has a post-order pass, and then each in reverse a pre-order pass.
+        for turn in range(n_passes):
+            batch = min(turn, 2 * count - 1 - turn)
+            place, own = batch % n_kept, matrices + batch * n_edges
+            own_slots = slots + place * n_slots * scaled
+            own_floors = floors + 2 * place * n_steps
+            rows = Rows(
+                partials + place * height,
+                own_slots,
+                scales + place * height,
+                own_floors,
+                own_floors + n_steps,
+            )
+            if turn < count or batch < count - n_kept:
+                rows.partials[steps[FIELDS * ROOT + ROW]] = root[batch]
+                if not post_order(own, steps, turn * 0 + FIRST_STEP, n_steps - 1, pairs, rows, scaled):
+                    scaled = True
+                    break
+            if turn >= count:
+                _likelihoods_pullback(steps, last, pairs, rows, scaled, ratios, powers)
+                pre_order(
+                    own,
+                    steps,
+                    n_steps - 1,
+                    pairs,
+                    rows,
+                    scaled,
+                    d_matrices + batch * n_edges,
+                    block > 0,
+                    width,
                 )
-            store(partials, row + shift, product)
+                by_root = own_slots[steps[FIELDS * ROOT + SLOT]]
+                d_root[batch] = d_root[batch] + by_root if block else by_root
+                continue
+            _add_likelihoods(steps, last, pairs, rows, scaled, likelihoods, powers)
+            if turn < count - 1:
+                continue
+            for row in range(size):
+                ratios[row] = pointer(weights)[done + (patterns[row] >> 4)] if len(weights) else 0.0
+            whole, safe = _weigh(likelihoods, powers, ratios, own_logs, size)
+            if not (safe or scaled):
+                scaled = True
+                break
+            value += whole
+        else:
+            for row in range(size):
+                pointer(logs)[done + (patterns[row] >> 4)] = own_logs[row]
+                if patterns[row] & 15:
+                    d_by_mask[patterns[row] & 15] += ratios[row] * _two_to(-powers[row])
+            done, block = done + size, block + 1
+
+    store(d_invariant, 0, broadcast(0.0))
+    for mask in range(16):
+        accumulate(d_invariant, 0, _indicator(mask) * d_by_mask[mask])
+    return value if value > -np.inf else -np.inf
 
 
-@internal
-def _pre_order(
+@preallocated
+def prune_into(
     matrices: np.ndarray,
+    root: np.ndarray,
+    invariant: np.ndarray,
     steps: np.ndarray,
-    bounds: np.ndarray,
     pairs: np.ndarray,
-    partials: np.ndarray,
-    exponents: np.ndarray,
-    scaled: bool,
-    d_partials: np.ndarray,
+    patterns: np.ndarray,
+    weights: np.ndarray,
+    logs: np.ndarray,
     d_matrices: np.ndarray,
-) -> None:
-    """Carry the gradient by one class's partials back to the leaves, and leave `d_partials` zeroed."""
-    shift = FIRST_ROW - item(bounds, 0)
-    zero = broadcast(0.0)
-    for step in range(len(steps) - 2, -1, -1):
-        edge = steps[step, 2]
-        across, down = (4, 1) if steps[step, 3] else (1, 4)
-        first = 16 * max(edge, 0)
-        row_a, row_c = strided(matrices, first, across), strided(matrices, first + down, across)
-        row_g, row_t = (
-            strided(matrices, first + 2 * down, across),
-            strided(matrices, first + 3 * down, across),
-        )
-        sum_a = sum_c = sum_g = sum_t = zero
-        for row in range(item(bounds, step), item(bounds, step + 1)):
-            left, right = item(pairs, 2 * row), item(pairs, 2 * row + 1)
-            from_left, from_right = load(partials, left), load(partials, right)
-            here = row + shift
-            if scaled:
-                scale = power_of_two(load(exponents, left) + load(exponents, right) - load(exponents, here))
-                from_left, from_right, product = (
-                    from_left * scale,
-                    from_right * scale,
-                    from_left * from_right * scale,
-                )
-            else:
-                product = from_left * from_right
-            if edge == NO_EDGE:
-                d_product = load(d_partials, here)
-            else:
-                a, c = broadcast(item(d_partials, 4 * here)), broadcast(item(d_partials, 4 * here + 1))
-                g, t = broadcast(item(d_partials, 4 * here + 2)), broadcast(item(d_partials, 4 * here + 3))
-                sum_a, sum_c = sum_a + a * product, sum_c + c * product
-                sum_g, sum_t = sum_g + g * product, sum_t + t * product
-                d_product = a * row_a + c * row_c + g * row_g + t * row_t
-            store(d_partials, here, zero)
-            accumulate(d_partials, left, d_product * from_right)
-            accumulate(d_partials, right, d_product * from_left)
-        if steps[step, 3]:
-            for base in range(4):
-                column = pack(lane(sum_a, base), lane(sum_c, base), lane(sum_g, base), lane(sum_t, base))
-                accumulate(d_matrices, 4 * edge + base, column)
-        elif edge != NO_EDGE:
-            accumulate(d_matrices, 4 * edge, sum_a)
-            accumulate(d_matrices, 4 * edge + 1, sum_c)
-            accumulate(d_matrices, 4 * edge + 2, sum_g)
-            accumulate(d_matrices, 4 * edge + 3, sum_t)
+    d_root: np.ndarray,
+    d_invariant: np.ndarray,
+    width: Width,
+    scratch: np.ndarray,
+) -> tuple[float, int]:
+    """`prune`, for `with_scratch`. It leaves the derivatives alone if the sum is -inf."""
+    count, n_edges = n_batches(len(matrices), width), matrices.shape[1]
+    packed = 16 * len(width) * count * (n_edges + 1)
+    size = 8 + 2 * packed + scratch_sizes(steps, count, width)[0]
+    if size > len(scratch):
+        return 0.0, size
+    memory, by_invariant = aligned(scratch), on_stack(0.0, 4)
+    batches, d_batches = matrices_in(memory, width), matrices_in(memory + packed, width)
+    at_root, d_at_root = (
+        vectors(batches + count * n_edges, width),
+        vectors(d_batches + count * n_edges, width),
+    )
+    to_batches(matrices, root, batches, at_root, width)
+    value = prune_batches(
+        batches,
+        at_root,
+        pointer(invariant),
+        count,
+        n_edges,
+        Plan(steps, pairs, patterns),
+        weights,
+        logs,
+        d_batches,
+        d_at_root,
+        by_invariant,
+        width,
+        memory + 2 * packed,
+    )
+    if len(weights) and value > -np.inf:
+        from_batches(d_batches, d_at_root, d_matrices, d_root, width)
+        store(d_invariant, 0, load(by_invariant, 0))
+    return value, size
 
 
-@internal
-def _fetch(matrices: np.ndarray, sink: np.ndarray) -> None:
-    """Read them into the cache. Memory gives them in order far faster than in the order of the tree."""
-    for row in range(0, matrices.size // 4, 2):
-        accumulate(sink, 0, load(matrices, row))
-
-
-@internal
-def logarithm(values: Vector) -> Vector:
-    """The natural logarithm of positive normal numbers, by the series for artanh, to the last digit."""
-    power = exponent(values * broadcast(2**0.5))
-    mantissa = values * power_of_two(broadcast(0.0) - power)
-    ratio = (mantissa - broadcast(1.0)) / (mantissa + broadcast(1.0))
-    series = broadcast(2 / 19)
-    for odd in range(17, 0, -2):
-        series = series * (ratio * ratio) + broadcast(2 / odd)
-    return series * ratio + power * broadcast(np.log(2.0))
-
-
-@internal
-def drop_overflow(gradient: np.ndarray) -> None:
-    """Zero the entries that are past the range of a double, as they are only where the density is nil."""
-    for index in range(len(gradient)):
-        if not abs(gradient[index]) < np.inf:
-            gradient[index] = 0.0
-
-
-@threaded
 def prune(
-    matrices: np.ndarray, root: np.ndarray, invariant: np.ndarray, plan: Plan, weights: np.ndarray
+    matrices: np.ndarray,
+    root: np.ndarray,
+    invariant: np.ndarray,
+    plan: Plan,
+    weights: np.ndarray,
+    width: Width | None = None,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The log-likelihood of each pattern, and their weighted sum with its gradient.
 
@@ -201,120 +321,6 @@ def prune(
     The sum, the patterns' values, and the sum's derivatives by `matrices`, `root` and `invariant`.
     If the sum is -inf, the derivatives are zero.
     """
-    steps, all_bounds, pairs, constant = plan
-    n_classes, n_steps = len(matrices), len(steps)
-    height = width = 0
-    for block in range(len(all_bounds)):
-        height = max(height, FIRST_ROW + all_bounds[block, n_steps - 1] - all_bounds[block, 0])
-        width = max(width, all_bounds[block, n_steps] - all_bounds[block, n_steps - 1] + 3)
-    n_kept = min(n_classes, max(_MOST_KEPT_ROWS // height, 4))
-    # The spare room is never touched. With it, malloc keeps the matrices' pages from one call to the next.
-    partials = np.empty((n_kept + matrices.size // (2 * height) * (n_kept < n_classes), height, 4))
-    exponents, mixtures = np.empty((n_kept, 0, 4)), np.empty((width, 4))
-    d_partials = np.zeros((height if len(weights) else 0, 4))
-    likelihoods, powers, logs = np.zeros(width), np.zeros(width), np.zeros(len(constant) + 3)
-    d_matrices, d_root, d_invariant = np.zeros(matrices.shape), np.zeros(root.shape), np.zeros(4)
-    by_mask, d_by_mask = np.zeros(16), np.zeros(16)
-    zero = broadcast(0.0)
-    for mask in range(16):
-        indicator = pack(mask & 1, mask >> 1 & 1, mask >> 2 & 1, mask >> 3)
-        by_mask[mask] = total(indicator * load(invariant, 0))
-        for place in range(n_kept):
-            store(partials, place * height + mask, indicator)
-
-    value, done, block = 0.0, 0, 0
-    scaled = len(constant) < 0
-    while block < len(all_bounds):
-        bounds = all_bounds[block]
-        start = bounds[n_steps - 1]
-        size = bounds[n_steps] - start
-        for pattern in range(size):
-            store(mixtures, pattern, zero)
-            if scaled:
-                powers[pattern] = lane(
-                    _magnitude(broadcast(item(by_mask, item(constant, done + pattern))), zero), 0
-                )
-        for site_class in range(n_classes):
-            own, own_exponents = partials[site_class % n_kept], exponents[site_class % n_kept]
-            if n_kept < n_classes:
-                _fetch(matrices[site_class], own[ROOT_ROW])
-            store(own, ROOT_ROW, load(root, site_class))
-            _post_order(matrices[site_class], steps, bounds, pairs, own, own_exponents, scaled)
-            for pattern in range(size):
-                left, right = item(pairs, 2 * (start + pattern)), item(pairs, 2 * (start + pattern) + 1)
-                product = load(own, left) * load(own, right)
-                if scaled:
-                    carried, power = (
-                        load(own_exponents, left) + load(own_exponents, right),
-                        broadcast(powers[pattern]),
-                    )
-                    largest = _magnitude(product, carried)
-                    largest = choose(largest, power, largest, power)
-                    store(mixtures, pattern, load(mixtures, pattern) * power_of_two(power - largest))
-                    product, powers[pattern] = product * power_of_two(carried - largest), lane(largest, 0)
-                accumulate(mixtures, pattern, product)
-
-        safe = True
-        for pattern in range(size):
-            unchanged = item(by_mask, item(constant, done + pattern))
-            if scaled:
-                unchanged *= lane(power_of_two(broadcast(-powers[pattern])), 0)
-            likelihood = likelihoods[pattern] = total(load(mixtures, pattern)) + unchanged
-            safe &= likelihood > _SAFE_LIKELIHOOD
-        if not (safe or scaled):
-            scaled = True
-            exponents = np.zeros((n_kept, height, 4))
-            continue
-
-        block_logs = logs[done:]
-        for quad in range((size + 3) // 4):
-            four = load(likelihoods, quad)
-            finite = logarithm(four) + load(powers, quad) * broadcast(np.log(2.0))
-            store(block_logs, quad, choose(four, zero, finite, broadcast(-np.inf)))
-            store(likelihoods, quad, choose(four, zero, broadcast(1.0) / four, zero))
-
-        if len(weights):
-            for pattern in range(size):
-                weight = item(weights, done + pattern)
-                if weight != 0:
-                    value += weight * item(block_logs, pattern)
-                ratio = likelihoods[pattern] = weight * item(likelihoods, pattern)
-                mask = item(constant, done + pattern)
-                if mask:
-                    d_by_mask[mask] += ratio * lane(power_of_two(broadcast(-powers[pattern])), 0)
-            for site_class in range(n_classes - 1, -1, -1):
-                own, own_exponents = partials[site_class % n_kept], exponents[site_class % n_kept]
-                if site_class < n_classes - n_kept:
-                    _fetch(matrices[site_class], own[ROOT_ROW])
-                    _fetch(d_matrices[site_class], own[ROOT_ROW])
-                    store(own, ROOT_ROW, load(root, site_class))
-                    _post_order(matrices[site_class], steps, bounds, pairs, own, own_exponents, scaled)
-                for pattern in range(size):
-                    left, right = item(pairs, 2 * (start + pattern)), item(pairs, 2 * (start + pattern) + 1)
-                    d_product = broadcast(item(likelihoods, pattern))
-                    if scaled:
-                        carried = load(own_exponents, left) + load(own_exponents, right)
-                        d_product = d_product * power_of_two(carried - broadcast(item(powers, pattern)))
-                    accumulate(d_partials, left, d_product * load(own, right))
-                    accumulate(d_partials, right, d_product * load(own, left))
-                _pre_order(
-                    matrices[site_class],
-                    steps,
-                    bounds,
-                    pairs,
-                    own,
-                    own_exponents,
-                    scaled,
-                    d_partials,
-                    d_matrices[site_class],
-                )
-                accumulate(d_root, site_class, load(d_partials, ROOT_ROW))
-                store(d_partials, ROOT_ROW, zero)
-        done += size
-        block += 1
-
-    if not value > -np.inf:
-        return -np.inf, logs[:done], np.zeros(matrices.shape), np.zeros(root.shape), d_invariant
-    for mask in range(16):
-        accumulate(d_invariant, 0, load(partials, mask) * broadcast(d_by_mask[mask]))
-    return value, logs[:done], d_matrices, d_root, d_invariant
+    results = np.empty(len(plan.patterns)), np.zeros(matrices.shape), np.zeros(root.shape), np.zeros(4)
+    width = width or (WIDEST if fills_widest(len(matrices)) else SINGLE)
+    return with_scratch(prune_into, matrices, root, invariant, *plan, weights, *results, width), *results

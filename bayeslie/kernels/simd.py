@@ -1,13 +1,14 @@
-"""SIMD vectors of four doubles, one for each base.
+"""SIMD vectors of doubles, and their arithmetic.
 
-LLVM does not vectorise the indexed loads of pruning unaided, so the vectors are explicit. It lowers them to
-whatever the machine has. Arrays must be C-contiguous, and are addressed flat and unchecked.
+LLVM does not vectorise the indexed loads of pruning unaided, so the vectors are explicit. It lowers a vector
+of any length to the registers that the machine has. In arithmetic, a number stands for a vector of copies.
 """
 
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
 from numba import types
@@ -16,129 +17,108 @@ from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-type Vector = Any  # it exists only in compiled code
+from bayeslie.kernels.jit import inlined
+
+# These exist only in compiled code.
+type Vector = Any
+type Matrix = Any
 type Values = Sequence[Value]
 type Intrinsic = tuple[Signature, Callable[[BaseContext, IRBuilder, Signature, Values], Value | None]]
 
-_DOUBLES = ir.VectorType(ir.DoubleType(), 4)
-_BITS = ir.VectorType(ir.IntType(64), 4)
-_INDICES = ir.VectorType(ir.IntType(32), 4)
+_INDEX = ir.IntType(32)
 
 
-class _VectorType(types.Type):
-    pass
+class SimdType(types.Type):
+    """A vector; or a matrix of `kernels.diagonals`, which is four of them."""
+
+    def __init__(self, lanes: int, *, is_matrix: bool = False) -> None:
+        self.lanes, self.is_matrix = lanes, is_matrix
+        super().__init__(f"float64x{lanes}" + "x4" * is_matrix)
 
 
-_VECTOR = _VectorType("float64x4")
+FOUR = SimdType(4)
 
 
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: DataModelManager, numba_type: _VectorType) -> None:
-        super().__init__(manager, numba_type, _DOUBLES)
+def doubles(lanes: int) -> ir.VectorType:
+    return ir.VectorType(ir.DoubleType(), lanes)
 
 
-def _define_operator(function: Callable[[Vector, Vector], Vector], instruction: str) -> None:
-    type_callable(function)(lambda context: lambda left, right: _VECTOR if left == right == _VECTOR else None)
-    lower_builtin(function, _VECTOR, _VECTOR)(
-        lambda context, builder, signature, values: getattr(builder, instruction)(*values, flags=["contract"])
-    )
+@register_model(SimdType)
+class _SimdModel(models.PrimitiveModel):
+    def __init__(self, manager: DataModelManager, kind: SimdType) -> None:
+        vector = doubles(kind.lanes)
+        super().__init__(manager, kind, ir.ArrayType(vector, 4) if kind.is_matrix else vector)
 
 
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
-_define_operator(operator.truediv, "fdiv")
+def shuffle(builder: IRBuilder, vector: Value, order: Sequence[int], second: Value | None = None) -> Value:
+    return builder.shuffle_vector(vector, second or vector, ir.VectorType(_INDEX, len(order))(list(order)))
 
 
-def _address(
-    context: BaseContext, builder: IRBuilder, signature: Signature, values: Values, *, of_row: bool
-) -> Value:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    index = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(data, _DOUBLES.as_pointer()) if of_row else data, [index])
+def split(builder: IRBuilder, matrix: Value) -> list[Value]:
+    return [builder.extract_value(matrix, at) for at in range(4)]
 
 
-def _shuffle(builder: IRBuilder, vector: Value, order: list[int]) -> Value:
-    return builder.shuffle_vector(vector, vector, _INDICES(order))
+def join(builder: IRBuilder, vectors: Values) -> Value:
+    matrix = ir.ArrayType(vectors[0].type, 4)(None)
+    for at, vector in enumerate(vectors):
+        matrix = builder.insert_value(matrix, vector, at)
+    return matrix
 
 
-@intrinsic
-def item(typing: Context, array: types.Array, index: types.Integer) -> Intrinsic:
-    """``array.flat[index]``, without the test for a negative index."""
-
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        return builder.load(_address(context, builder, signature, values, of_row=False))
-
-    return array.dtype(array, index), generate
+def _vector_of(builder: IRBuilder, numbers: Values) -> Value:
+    vector = doubles(len(numbers))(None)
+    for at, number in enumerate(numbers):
+        vector = builder.insert_element(vector, number, _INDEX(at))
+    return vector
 
 
-@intrinsic
-def put(typing: Context, array: types.Array, index: types.Integer, value: types.Number) -> Intrinsic:
-    """``array.flat[index] = value``."""
-
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> None:
-        builder.store(values[2], _address(context, builder, signature, values, of_row=False))
-
-    return types.void(array, index, array.dtype), generate
+def _widest(*kinds: types.Type) -> SimdType | None:
+    simd = [kind for kind in kinds if isinstance(kind, SimdType)]
+    fits = all(isinstance(kind, SimdType | types.Number) for kind in kinds)
+    return max(simd, key=lambda kind: kind.is_matrix) if fits and len({k.lanes for k in simd}) == 1 else None
 
 
-@intrinsic
-def load(typing: Context, array: types.Array, row: types.Integer) -> Intrinsic:
-    """``array.reshape(-1, 4)[row]``."""
+def _lanewise(function: Callable[..., Value]) -> Callable[[BaseContext, IRBuilder, Signature, Values], Value]:
+    """Generate a function of LLVM vectors for numbers, vectors and matrices alike."""
 
     def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        return builder.load(_address(context, builder, signature, values, of_row=True), align=8)
+        result, columns = signature.return_type, []
+        for kind, value in zip(signature.args, values, strict=True):
+            if isinstance(kind, types.Number):
+                single = _vector_of(builder, [context.cast(builder, value, kind, types.float64)])
+                value = shuffle(builder, single, [0] * result.lanes)
+            columns.append(split(builder, value) if isinstance(value.type, ir.ArrayType) else [value] * 4)
+        if not result.is_matrix:
+            return function(builder, *(column[0] for column in columns))
+        return join(builder, [function(builder, *row) for row in zip(*columns, strict=True)])
 
-    return _VECTOR(array, row), generate
-
-
-@intrinsic
-def strided(typing: Context, array: types.Array, first: types.Integer, stride: types.Integer) -> Intrinsic:
-    """``array.flat[first::stride][:4]``."""
-
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        address, vector = _address(context, builder, signature, values, of_row=False), _DOUBLES(None)
-        for position in range(4):
-            vector = builder.insert_element(vector, builder.load(address), ir.IntType(32)(position))
-            address = builder.gep(address, [values[2]])
-        return vector
-
-    return _VECTOR(array, first, types.intp), generate
+    return generate
 
 
-@intrinsic
-def store(typing: Context, array: types.Array, row: types.Integer, vector: _VectorType) -> Intrinsic:
-    """``array.reshape(-1, 4)[row] = vector``."""
-
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> None:
-        builder.store(values[2], _address(context, builder, signature, values, of_row=True), align=8)
-
-    return types.void(array, row, _VECTOR), generate
+def _define_operator(instruction: str, *functions: Callable[[Vector, Vector], Vector]) -> None:
+    generate = _lanewise(lambda builder, *values: getattr(builder, instruction)(*values, flags=["contract"]))
+    for function in functions:
+        type_callable(function)(lambda context: lambda left, right: _widest(left, right))
+        for operands in ((SimdType, SimdType), (SimdType, types.Number), (types.Number, SimdType)):
+            lower_builtin(function, *operands)(generate)
 
 
-@intrinsic
-def accumulate(typing: Context, array: types.Array, row: types.Integer, vector: _VectorType) -> Intrinsic:
-    """``array.reshape(-1, 4)[row] += vector``."""
-
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> None:
-        address = _address(context, builder, signature, values, of_row=True)
-        total = builder.fadd(builder.load(address, align=8), values[2], flags=["contract"])
-        builder.store(total, address, align=8)
-
-    return types.void(array, row, _VECTOR), generate
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub)
+_define_operator("fmul", operator.mul)
+_define_operator("fdiv", operator.truediv)
 
 
 @intrinsic
 def broadcast(typing: Context, value: types.Number) -> Intrinsic:
-    """One number in every lane."""
+    """One number in each of four lanes."""
+    return FOUR(value), _lanewise(lambda _, vector: vector)
 
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        return _shuffle(
-            builder, builder.insert_element(_DOUBLES(None), values[0], ir.IntType(32)(0)), [0] * 4
-        )
 
-    return _VECTOR(types.float64), generate
+@intrinsic
+def full_like(typing: Context, like: SimdType, value: types.Number) -> Intrinsic:
+    """One number in every lane of such a vector or matrix."""
+    return like(like, value), _lanewise(lambda _, __, vector: vector)
 
 
 @intrinsic
@@ -146,78 +126,130 @@ def pack(
     typing: Context, first: types.Number, second: types.Number, third: types.Number, fourth: types.Number
 ) -> Intrinsic:
     """Four numbers as a vector."""
-
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        vector = _DOUBLES(None)
-        for position, value in enumerate(values):
-            vector = builder.insert_element(vector, value, ir.IntType(32)(position))
-        return vector
-
-    return _VECTOR(*[types.float64] * 4), generate
+    return FOUR(*[types.float64] * 4), lambda _, builder, __, values: _vector_of(builder, values)
 
 
 @intrinsic
-def lane(typing: Context, vector: _VectorType, position: types.Integer) -> Intrinsic:
+def lane(typing: Context, vector: SimdType, position: types.Integer) -> Intrinsic:
     """``vector[position]``."""
-    return types.float64(_VECTOR, types.intp), lambda _, builder, __, values: builder.extract_element(*values)
+    return types.float64(vector, types.intp), lambda _, builder, __, values: builder.extract_element(*values)
 
 
-@intrinsic(prefer_literal=True)
-def swap(typing: Context, vector: _VectorType, flip: types.IntegerLiteral) -> Intrinsic:
-    """Lane i takes the value of lane ``i ^ flip``: the cheapest shuffles that reach every lane."""
+def add(builder: IRBuilder, one: Value, other: Value) -> Value:
+    return builder.fadd(one, other, flags=["contract"])
 
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        return _shuffle(builder, values[0], [position ^ flip.literal_value for position in range(4)])
 
-    return _VECTOR(_VECTOR, flip), generate
+def larger(builder: IRBuilder, one: Value, other: Value) -> Value:
+    return builder.select(builder.fcmp_ordered(">", one, other), one, other)
+
+
+def _smaller(builder: IRBuilder, one: Value, other: Value) -> Value:
+    return builder.select(builder.fcmp_ordered("<", one, other), one, other)
+
+
+def fold(builder: IRBuilder, vector: Value, combine: Callable[..., Value], lanes: int) -> Value:
+    """Combine its halves until so many lanes are left."""
+    while (half := vector.type.count // 2) >= lanes:
+        low, high = (shuffle(builder, vector, range(first, first + half)) for first in (0, half))
+        vector = combine(builder, low, high)
+    return vector
+
+
+def _reduction(combine: Callable[..., Value]) -> Callable[[BaseContext, IRBuilder, Signature, Values], Value]:
+    return lambda _, builder, __, values: builder.extract_element(
+        fold(builder, values[0], combine, 1), _INDEX(0)
+    )
 
 
 @intrinsic
-def total(typing: Context, vector: _VectorType) -> Intrinsic:
+def total(typing: Context, vector: SimdType) -> Intrinsic:
     """The sum of the lanes."""
+    return types.float64(vector), _reduction(add)
+
+
+@intrinsic
+def totals(
+    typing: Context, first: SimdType, second: SimdType, third: SimdType, fourth: SimdType
+) -> Intrinsic:
+    """The `total` of each, with fewer shuffles than they take one by one."""
+
+    def paired(builder: IRBuilder, one: Value, other: Value, run: int) -> Value:
+        """Neighbouring runs of lanes are added, and the sums of the two vectors alternate."""
+        lanes = one.type.count
+        low = [at - run + lanes if at & run else at for at in range(lanes)]
+        return add(builder, *(shuffle(builder, one, [at + by for at in low], other) for by in (0, run)))
 
     def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        halves = builder.fadd(values[0], _shuffle(builder, values[0], [2, 3, 0, 1]))
-        whole = builder.fadd(halves, _shuffle(builder, halves, [1, 0, 3, 2]))
-        return builder.extract_element(whole, ir.IntType(32)(0))
+        own = [fold(builder, vector, add, max(first.lanes // 2, 4)) for vector in values]
+        halves = paired(builder, own[0], own[1], 1), paired(builder, own[2], own[3], 1)
+        return fold(builder, paired(builder, *halves, 2), add, 4)
 
-    return types.float64(_VECTOR), generate
+    return FOUR(first, first, first, first), generate
+
+
+@intrinsic
+def largest(typing: Context, vector: SimdType) -> Intrinsic:
+    return types.float64(vector), _reduction(larger)
+
+
+@intrinsic
+def smallest(typing: Context, vector: SimdType) -> Intrinsic:
+    return types.float64(vector), _reduction(_smaller)
 
 
 @intrinsic
 def choose(
-    typing: Context, left: _VectorType, right: _VectorType, if_greater: _VectorType, otherwise: _VectorType
+    typing: Context, left: types.Type, right: types.Type, if_greater: types.Type, otherwise: types.Type
 ) -> Intrinsic:
     """``np.where(left > right, if_greater, otherwise)``."""
 
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        return builder.select(builder.fcmp_ordered(">", values[0], values[1]), values[2], values[3])
+    def select(builder: IRBuilder, *values: Value) -> Value:
+        return builder.select(builder.fcmp_ordered(">", *values[:2]), *values[2:])
 
-    return _VECTOR(*[_VECTOR] * 4), generate
+    kinds = left, right, if_greater, otherwise
+    return Signature(_widest(*kinds), kinds, None), _lanewise(select)
+
+
+def _constant(like: Value, number: float) -> Value:
+    return like.type([number] * like.type.count)
+
+
+def _bits(builder: IRBuilder, vector: Value) -> Value:
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(64), vector.type.count))
 
 
 @intrinsic
-def exponent(typing: Context, vector: _VectorType) -> Intrinsic:
+def exponent(typing: Context, vector: SimdType) -> Intrinsic:
     """``floor(log2(vector))`` of non-negative numbers; -1023 for those too small to be normal."""
 
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        field = builder.lshr(builder.bitcast(values[0], _BITS), _BITS([52] * 4))
+    def generate(builder: IRBuilder, value: Value) -> Value:
+        bits = _bits(builder, value)
         # Below the bits of 2**52, an integer reads as 2**52 plus itself.
-        shifted = builder.bitcast(builder.or_(field, _BITS([(1023 + 52) << 52] * 4)), _DOUBLES)
-        return builder.fsub(shifted, _DOUBLES([2.0**52 + 1023] * 4))
+        shifted = builder.or_(builder.lshr(bits, _constant(bits, 52)), _constant(bits, (1023 + 52) << 52))
+        return builder.fsub(builder.bitcast(shifted, value.type), _constant(value, 2.0**52 + 1023))
 
-    return _VECTOR(_VECTOR), generate
+    return vector(vector), _lanewise(generate)
 
 
 @intrinsic
-def power_of_two(typing: Context, vector: _VectorType) -> Intrinsic:
+def power_of_two(typing: Context, vector: SimdType) -> Intrinsic:
     """``2 ** vector`` of whole numbers, zero below the normal range and at most ``2 ** 960``."""
 
-    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, values: Values) -> Value:
-        power = values[0]
-        for comparison, limit in ((">", _DOUBLES([-1023.0] * 4)), ("<", _DOUBLES([960.0] * 4))):
-            power = builder.select(builder.fcmp_ordered(comparison, power, limit), power, limit)
-        field = builder.bitcast(builder.fadd(power, _DOUBLES([2.0**52 + 1023] * 4)), _BITS)
-        return builder.bitcast(builder.shl(field, _BITS([52] * 4)), _DOUBLES)
+    def generate(builder: IRBuilder, power: Value) -> Value:
+        power = _smaller(builder, larger(builder, power, _constant(power, -1023.0)), _constant(power, 960.0))
+        field = _bits(builder, builder.fadd(power, _constant(power, 2.0**52 + 1023)))
+        return builder.bitcast(builder.shl(field, _constant(field, 52)), power.type)
 
-    return _VECTOR(_VECTOR), generate
+    return vector(vector), _lanewise(generate)
+
+
+@inlined
+def logarithm(values: Vector) -> Vector:
+    """The natural logarithm of positive normal numbers, by the series for artanh, to the last digit."""
+    power = exponent(values * 2**0.5)
+    mantissa = values * power_of_two(0.0 - power)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    series = full_like(values, 2 / 19)
+    for odd in range(17, 0, -2):
+        series = series * (ratio * ratio) + 2 / odd
+    return series * ratio + power * np.log(2.0)

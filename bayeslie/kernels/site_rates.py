@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
-from bayeslie.kernels.jit import allocating, internal
+from bayeslie.kernels.jit import inlined, internal
+from bayeslie.kernels.memory import Pointer
+
+type Classes = tuple[Pointer, Pointer, Pointer]  # RATE, PROPORTION and BY_SHAPE, each by class
 
 RATE, PROPORTION, BY_SHAPE = range(3)
 # Beyond this shape the series is slow and the gamma is a normal, whose spread falls as 1 / sqrt(shape).
@@ -44,9 +47,8 @@ def _series(shape: float, point: float) -> tuple[float, float]:
 
 
 @internal
-def _gamma_rates(true_shape: float, result: np.ndarray) -> None:
+def gamma_classes(true_shape: float, n_classes: int, rates: Pointer, by_shape: Pointer) -> None:
     """Fill in the classes' rates, whose mean is one, and their exact derivatives by the shape."""
-    n_classes = result.shape[1]
     shape = min(max(true_shape, _SMALLEST_SHAPE), _NORMAL_SHAPE)
     log_gamma, digamma = math.lgamma(shape + 1), _digamma(shape + 1)
     below = d_below = 0.0
@@ -80,51 +82,61 @@ def _gamma_rates(true_shape: float, result: np.ndarray) -> None:
         if true_shape > _NORMAL_SHAPE:
             rate = 1 + (rate - 1) * math.sqrt(shape / true_shape)
             d_rate = (1 - rate) / (2 * true_shape)
-        result[RATE, site_class], result[BY_SHAPE, site_class] = rate, d_rate
+        rates[site_class], by_shape[site_class] = rate, d_rate
         below, d_below = mean, d_mean
 
 
-@allocating
-def site_classes(shape: float, free: np.ndarray, p_invariant: float, n_classes: int) -> np.ndarray:
-    """Rows RATE and PROPORTION of the classes of variable sites. The mean rate of all sites is one.
+@inlined
+def classes_at(table: Pointer, stride: int) -> Classes:
+    return table, table + stride, table + 2 * stride
 
-    `free` is empty, or holds the classes' weights, which sum to one, and then the steps from zero through
-    their rates, on any scale. The rates therefore ascend.
+
+@internal
+def site_classes(
+    shape: float, free: Pointer, is_free: bool, p_invariant: float, n_classes: int, classes: Classes
+) -> None:
+    """Fill in the classes of variable sites. The mean rate of all sites is one.
+
+    Where they are free, `free` holds the classes' weights, which sum to one, and then the steps from zero
+    through their rates, on any scale. The rates therefore ascend.
     """
-    classes, variable = np.zeros((3, n_classes)), 1 - p_invariant
-    if len(free) == 0:
-        _gamma_rates(shape, classes)
+    (rates, proportions, by_shape), variable = classes, 1 - p_invariant
+    if not is_free:
+        gamma_classes(shape, n_classes, rates, by_shape)
     level = mean = 0.0
     for site_class in range(n_classes):
         weight = 1 / n_classes
-        if len(free):
-            weight = free[site_class]
-            level = classes[RATE, site_class] = level + free[n_classes + site_class]
-        mean += weight * classes[RATE, site_class]
-        classes[PROPORTION, site_class] = weight * variable
+        if is_free:
+            weight, level = free[site_class], level + free[n_classes + site_class]
+            rates[site_class], by_shape[site_class] = level, 0.0
+        mean += weight * rates[site_class]
+        proportions[site_class] = weight * variable
     for site_class in range(n_classes):
-        classes[RATE, site_class] /= variable * mean
-        classes[BY_SHAPE, site_class] /= variable
-    return classes
+        rates[site_class] /= variable * mean
+        by_shape[site_class] /= variable
 
 
 @internal
 def site_classes_pullback(
-    free: np.ndarray, p_invariant: float, classes: np.ndarray, d_classes: np.ndarray, d_free: np.ndarray
+    free: Pointer,
+    is_free: bool,
+    p_invariant: float,
+    n_classes: int,
+    classes: Classes,
+    d_classes: Classes,
+    d_free: Pointer,
 ) -> tuple[float, float]:
     """Fill in `d_free`, and return the derivatives by the shape and by the invariable proportion."""
-    n_classes, variable = classes.shape[1], 1 - p_invariant
+    (rates, proportions, by_shape), (d_rates, d_proportions, _) = classes, d_classes
     d_shape = d_scale = d_variable = fastest = 0.0
     for site_class in range(n_classes):
-        d_shape += d_classes[RATE, site_class] * classes[BY_SHAPE, site_class]
-        d_scale += d_classes[RATE, site_class] * classes[RATE, site_class]
-        d_variable += d_classes[PROPORTION, site_class] * classes[PROPORTION, site_class]
-        fastest += free[n_classes + site_class] if len(free) else 0.0
-    d_level = 0.0
-    for site_class in range(len(free) // 2 - 1, -1, -1):
-        d_free[site_class] = variable * (
-            d_classes[PROPORTION, site_class] - d_scale * classes[RATE, site_class]
-        )
-        d_level += d_classes[RATE, site_class] - d_scale * classes[PROPORTION, site_class]
-        d_free[n_classes + site_class] = d_level * classes[RATE, n_classes - 1] / fastest
+        d_shape += d_rates[site_class] * by_shape[site_class]
+        d_scale += d_rates[site_class] * rates[site_class]
+        d_variable += d_proportions[site_class] * proportions[site_class]
+        fastest += free[n_classes + site_class] if is_free else 0.0
+    d_level, variable = 0.0, 1 - p_invariant
+    for site_class in range(n_classes * is_free - 1, -1, -1):
+        d_free[site_class] = variable * (d_proportions[site_class] - d_scale * rates[site_class])
+        d_level += d_rates[site_class] - d_scale * proportions[site_class]
+        d_free[n_classes + site_class] = d_level * rates[n_classes - 1] / fastest
     return d_shape, (d_scale - d_variable) / variable

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayeslie.kernels.jit import internal, threaded
 from bayeslie.kernels.linear import factorise, solve
-from bayeslie.kernels.simd import accumulate, broadcast, item, load, store, total
+from bayeslie.kernels.memory import accumulate, item, load, store
+from bayeslie.kernels.simd import broadcast, total
 
 _MOST_STEPS = 200
 

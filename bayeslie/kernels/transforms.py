@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslie.kernels.jit import allocating, internal, kernel
-from bayeslie.kernels.pruning import drop_overflow
+from bayeslie.kernels.memory import drop_overflow, pointer
 from bayeslie.kernels.simplex import normalise, project, project_pullback
 
 
@@ -125,7 +125,7 @@ def from_logs_pullback(
     gradient = np.empty(len(transform.pivots))
     for axis in range(len(gradient)):
         gradient[axis] = d_logs[transform.pivots[axis]]
-    drop_overflow(gradient)
+    drop_overflow(pointer(gradient), len(gradient))
     return gradient
 
 

@@ -1,4 +1,4 @@
-"""Transition matrices exp(Q t), by uniformisation, and their pullback.
+"""Transition matrices exp(Q r t), by uniformisation, and their pullback, for a batch of rates r at a time.
 
 With the uniformisation rate mu, the largest rate of leaving a base, and R = I + Q / mu,
 
@@ -8,199 +8,213 @@ All edges share the powers of R, no term is negative, and complex or repeated ei
 special. A long edge is halved until the series is short, and the result squared.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bayeslie.kernels.jit import internal
-from bayeslie.kernels.simd import Vector, accumulate, broadcast, item, load, pack, put, store, strided, total
+from bayeslie.kernels.batches import (
+    SINGLE,
+    Width,
+    first_half,
+    for_each_class,
+    get_matrix,
+    lane_of,
+    n_batches,
+    put_matrix,
+    row_sums,
+    sum_over_classes,
+    transposed,
+    twice,
+    zero_matrix,
+    zero_vector,
+)
+from bayeslie.kernels.jit import inlined, internal
+from bayeslie.kernels.memory import Pointer, fill, on_stack, pointer, store
+from bayeslie.kernels.simd import Matrix, Vector, broadcast, choose, full_like, largest, total
 
 _LONGEST_SERIES = 4.0  # expected jumps
 _MOST_TERMS = 34
 _MOST_SQUARINGS = 60
-ROOM = _MOST_TERMS + _MOST_SQUARINGS + 1  # matrices of scratch: powers of R, then a long edge's squares
+_ROOM = 64  # for either
 _RECIPROCALS = 1 / np.arange(1.0, _MOST_TERMS + 2)
 
 
-@internal
-def _vector_times(vector: np.ndarray, first: int, stride: int, stack: np.ndarray, at: int) -> Vector:
-    """``vector.flat[first::stride][:4] @ stack[at]``."""
-    product = broadcast(0.0)
-    for inner in range(4):
-        product = product + broadcast(item(vector, first + stride * inner)) * load(stack, 4 * at + inner)
-    return product
+class Times(NamedTuple):
+    """Some edges, and the rates of the classes that cross them."""
+
+    edges: Pointer
+    n_edges: int
+    lengths: Pointer  # by edge
+    rates: Pointer
+    n_classes: int
 
 
-@internal
-def multiply(
-    left: np.ndarray, at_left: int, right: np.ndarray, at_right: int, out: np.ndarray, at: int
-) -> None:
-    """``out[at] = left[at_left] @ right[at_right]``, in stacks of 4 x 4 matrices."""
-    for row in range(4):
-        store(out, 4 * at + row, _vector_times(left, 16 * at_left + 4 * row, 1, right, at_right))
+@inlined
+def _shortened(jumps: float) -> tuple[float, int]:
+    """The factor that leaves a short series, and the number of squarings that undo it."""
+    factor, squarings = 1.0, 0
+    while jumps * factor > _LONGEST_SERIES and squarings < _MOST_SQUARINGS:
+        factor, squarings = factor * 0.5, squarings + 1
+    return factor, squarings
 
 
-@internal
-def _column(stack: np.ndarray, matrix: int, column: int) -> Vector:
-    return strided(stack, 16 * matrix + column, 4)
-
-
-@internal
-def _multiply_pullback(stack: np.ndarray, left: int, right: int, d_stack: np.ndarray, product: int) -> None:
-    """Pull the gradient ``d_stack[product]`` back, and add it to ``d_stack[left]`` and ``d_stack[right]``."""
-    to_a, to_c = _column(stack, right, 0), _column(stack, right, 1)
-    to_g, to_t = _column(stack, right, 2), _column(stack, right, 3)
-    for row in range(4):
-        at = 16 * product + 4 * row
-        by_left = broadcast(item(d_stack, at)) * to_a + broadcast(item(d_stack, at + 1)) * to_c
-        by_left = by_left + broadcast(item(d_stack, at + 2)) * to_g + broadcast(item(d_stack, at + 3)) * to_t
-        accumulate(d_stack, 4 * left + row, by_left)
-        accumulate(d_stack, 4 * right + row, _vector_times(stack, 16 * left + row, 4, d_stack, product))
-
-
-@internal
-def _poisson(jumps: float, weights: np.ndarray) -> tuple[int, int]:
-    """Fill in the weights of the series, and return its length and the number of squarings to follow."""
-    squarings = 0
-    while jumps > _LONGEST_SERIES and squarings < _MOST_SQUARINGS:
-        jumps *= 0.5
-        squarings += 1
-    jumps = min(jumps, _LONGEST_SERIES)
-    weight = np.exp(-jumps)
-    negligible = 1e-16 * min(jumps, 1.0)
-    terms = 0
+@inlined
+def _poisson(jumps: Vector, most: float, weights: Pointer) -> tuple[int, Vector]:
+    """Fill in the series' weights; return how many `most` jumps need, and what normalises them."""
+    own, most = first_half(jumps), min(most, _LONGEST_SERIES)
+    own = choose(own, _LONGEST_SERIES, _LONGEST_SERIES, own)
+    weight, whole = full_like(own, 1.0), full_like(own, 0.0)
+    terms, highest, negligible = 0, 1.0, 1e-16 * min(most, 1.0)
     # Three jumps reach every base, however many rates are zero.
-    while terms < 4 or (weight > negligible and terms < _MOST_TERMS):
-        put(weights, terms, weight)
-        weight *= jumps * _RECIPROCALS[terms]
-        terms += 1
-    return terms, squarings
+    while terms < 4 or (highest > negligible and terms < _MOST_TERMS):
+        weights[terms], whole = weight, whole + weight
+        reciprocal = pointer(_RECIPROCALS)[terms]
+        weight, highest, terms = weight * (own * reciprocal), highest * (most * reciprocal), terms + 1
+    return terms, twice(1.0 / whole)
 
 
 @internal
 def _powers(
-    generator: np.ndarray, longest: float, stack: np.ndarray, weights: np.ndarray
+    generator: Pointer, times: Times, powers: Pointer, copies: Pointer, width: Width
 ) -> tuple[float, int]:
-    """Put on the stack as many powers of R as the longest time needs; return mu and that number."""
-    mu = 0.0
+    """Fill in as many powers of R as the longest time needs, and their copies for a batch.
+
+    Returned are mu and that number.
+    """
+    mu = length = rate = 0.0
     for base in range(4):
-        mu = max(mu, -generator[base, base])
-    for row in range(4):
-        unit = pack(row == 0, row == 1, row == 2, row == 3)
-        store(stack, row, unit)
-        store(stack, 4 + row, unit + load(generator, row) / broadcast(mu))
-    n_powers = _poisson(min(mu * longest * 1.001, _LONGEST_SERIES), weights)[0]
+        mu = max(mu, -generator[5 * base])
+    for index in range(times.n_edges):
+        length = max(length, times.lengths[times.edges[index]])
+    for site_class in range(times.n_classes):
+        rate = max(rate, times.rates[site_class])
+    n_powers = _poisson(
+        broadcast(0.0), mu * rate * length * 1.001, on_stack(first_half(broadcast(0.0)), _ROOM)
+    )[0]
+    powers[0] = zero_matrix(SINGLE)
+    store(powers, 0, broadcast(1.0))
+    put_matrix(generator, powers + 1, n_powers * 0, SINGLE)
+    jump = powers[1] / mu + powers[0]
+    power = powers[1] = jump
     for term in range(2, n_powers):
-        multiply(stack, term - 1, stack, term * 0 + 1, stack, term)
+        power = powers[term] = power @ jump
+    for term in range(n_powers):
+        copies[term] = for_each_class(powers[term], width)
     return mu, n_powers
 
 
-@internal
-def _longest(edges: np.ndarray, lengths: np.ndarray, rates: np.ndarray) -> float:
-    length = rate = 0.0
-    for index in range(len(edges)):
-        length = max(length, lengths[edges[index]])
-    for site_class in range(len(rates)):
-        rate = max(rate, rates[site_class])
-    return length * rate
+@inlined
+def _rates(times: Times, batch: int, width: Width) -> Vector:
+    """A batch that is not full repeats the last class."""
+    rates = on_stack(zero_vector(width), 1)
+    for member in range(len(width)):
+        for base in range(4):
+            site_class = min(batch * len(width) + member, times.n_classes - 1)
+            pointer(rates)[lane_of(member, base, width)] = times.rates[site_class]
+    return rates[0]
+
+
+@inlined
+def _series(powers: Pointer, weights: Pointer, terms: int, normaliser: Vector) -> Matrix:
+    matrix = powers[0]
+    for term in range(1, terms):
+        matrix += twice(weights[term]) * powers[term]
+    return matrix * normaliser
 
 
 @internal
-def _sum_series(stack: np.ndarray, weights: np.ndarray, terms: int, squarings: int) -> int:
-    """Put the series and its successive squares on the stack, and return where the last one is."""
-    from_a = from_c = from_g = from_t = broadcast(0.0)
-    for term in range(terms):
-        weight = broadcast(item(weights, term))
-        from_a, from_c = from_a + weight * load(stack, 4 * term), from_c + weight * load(stack, 4 * term + 1)
-        from_g, from_t = (
-            from_g + weight * load(stack, 4 * term + 2),
-            from_t + weight * load(stack, 4 * term + 3),
-        )
-    store(stack, 4 * _MOST_TERMS, from_a)
-    store(stack, 4 * _MOST_TERMS + 1, from_c)
-    store(stack, 4 * _MOST_TERMS + 2, from_g)
-    store(stack, 4 * _MOST_TERMS + 3, from_t)
-    for level in range(_MOST_TERMS, _MOST_TERMS + squarings):
-        multiply(stack, level, stack, level, stack, level + 1)
+def _square(squares: Pointer, squarings: int) -> None:
+    """Put after the first matrix its successive squares."""
+    for level in range(squarings):
+        square = squares[level] @ squares[level]
         # Each squaring would double the rounding error of the row sums.
-        for row in range(4 * level + 4, 4 * level + 8):
-            store(stack, row, load(stack, row) / broadcast(total(load(stack, row))))
-    return _MOST_TERMS + squarings
+        squares[level + 1] = square * (1.0 / row_sums(square))
+
+
+@internal
+def _square_pullback(squares: Pointer, squarings: int, d_matrix: Pointer) -> None:
+    """From the derivatives by the last square to those by the first matrix, in place."""
+    for level in range(squarings - 1, -1, -1):
+        d_square, back = d_matrix[0] - row_sums(d_matrix[0] * squares[level + 1]), transposed(squares[level])
+        d_matrix[0] = d_square @ back + back @ d_square
 
 
 @internal
 def transition_matrices(
-    generator: np.ndarray,
-    edges: np.ndarray,
-    lengths: np.ndarray,
-    rates: np.ndarray,
-    matrices: np.ndarray,
-    scratch: np.ndarray,
+    generator: Pointer, times: Times, matrices: Pointer, stride: int, width: Width
 ) -> None:
-    """Fill in exp(Q r t) for each site rate r on these edges. `scratch` is shaped (3, ROOM, 4, 4)."""
-    stack, weights = scratch[0], scratch[2]
-    mu, _ = _powers(generator, _longest(edges, lengths, rates), stack, weights)
-    for site_class in range(len(rates)):
-        for index in range(len(edges)):
-            edge = item(edges, index)
-            terms, squarings = _poisson(mu * item(rates, site_class) * item(lengths, edge), weights)
-            last = _sum_series(stack, weights, terms, squarings)
-            for row in range(4):
-                store(
-                    matrices, 4 * (site_class * matrices.shape[1] + edge) + row, load(stack, 4 * last + row)
-                )
+    """Fill in these edges' matrices, where those of a batch start `stride` after the one before."""
+    powers, weights = on_stack(zero_matrix(SINGLE), _ROOM), on_stack(first_half(zero_vector(width)), _ROOM)
+    squares, copies = on_stack(zero_matrix(width), _ROOM), on_stack(zero_matrix(width), _ROOM)
+    mu, _ = _powers(generator, times, powers, copies, width)
+    for batch in range(n_batches(times.n_classes, width)):
+        jumps = mu * _rates(times, batch, width)
+        most = largest(jumps)
+        for index in range(times.n_edges):
+            edge = times.edges[index]
+            factor, squarings = _shortened(most * times.lengths[edge])
+            length = times.lengths[edge] * factor
+            terms, normaliser = _poisson(jumps * length, most * length, weights)
+            matrix = _series(copies, weights, terms, normaliser)
+            if squarings:
+                squares[0] = matrix
+                _square(squares, squarings)
+                matrix = squares[squarings]
+            matrices[batch * stride + edge] = matrix
 
 
 @internal
 def transition_pullback(
-    generator: np.ndarray,
-    edges: np.ndarray,
-    lengths: np.ndarray,
-    rates: np.ndarray,
-    matrices: np.ndarray,
-    scratch: np.ndarray,
-    d_matrices: np.ndarray,
-    d_lengths: np.ndarray,
-    d_rates: np.ndarray,
+    generator: Pointer,
+    times: Times,
+    matrices: Pointer,
+    d_matrices: Pointer,
+    stride: int,
+    width: Width,
+    d_lengths: Pointer,
+    d_rates: Pointer,
+    d_generator: Pointer,
 ) -> None:
-    """Add to `d_lengths` and `d_rates`, and leave the derivatives by the rate matrix in ``scratch[1, 1]``.
+    """Add to `d_lengths` and `d_rates`, fill in `d_generator`, and spoil `d_matrices`.
 
-    They are right for changes that keep the rows' sums at zero.
+    The derivatives by the rate matrix are right for changes that keep the rows' sums at zero.
     """
-    stack, d_stack, weights = scratch[0], scratch[1], scratch[2]
-    mu, n_powers = _powers(generator, _longest(edges, lengths, rates), stack, weights)
-    zero = broadcast(0.0)
-    for row in range(4 * n_powers):
-        store(d_stack, row, zero)
+    powers, weights = on_stack(zero_matrix(SINGLE), _ROOM), on_stack(first_half(zero_vector(width)), _ROOM)
+    squares, d_powers = on_stack(zero_matrix(width), _ROOM), on_stack(zero_matrix(width), _ROOM)
+    single, by_rates = on_stack(zero_matrix(SINGLE), 1), on_stack(zero_vector(width), 1)
+    copies = on_stack(zero_matrix(width), _ROOM)
+    mu, n_powers = _powers(generator, times, powers, copies, width)
+    fill(d_powers, n_powers, zero_matrix(width))
+    put_matrix(generator, single, n_powers * 0, SINGLE)
+    copies[_ROOM - 1] = for_each_class(single[0], width)
+    for batch in range(n_batches(times.n_classes, width)):
+        rates, by_rates[0] = _rates(times, batch, width), zero_vector(width)
+        jumps = mu * rates
+        most = largest(jumps)
+        for index in range(times.n_edges):
+            edge = times.edges[index]
+            at = batch * stride + edge
+            by_time = row_sums(d_matrices[at] * (copies[_ROOM - 1] @ matrices[at]))
+            d_lengths[edge] += total(by_time * rates)
+            by_rates[0] += by_time * times.lengths[edge]
 
-    for site_class in range(len(rates)):
-        for index in range(len(edges)):
-            edge = item(edges, index)
-            first = 4 * (site_class * matrices.shape[1] + edge)
-            terms, squarings = _poisson(mu * item(rates, site_class) * item(lengths, edge), weights)
-            last = _sum_series(stack, weights, terms, squarings) if squarings else _MOST_TERMS
-            by_time = zero
-            for row in range(4):
-                d_row = load(d_matrices, first + row)
-                store(d_stack, 4 * last + row, d_row)
-                by_time = by_time + d_row * _vector_times(matrices, 4 * (first + row), 1, generator, 0)
-            d_lengths[edge] += total(by_time) * item(rates, site_class)
-            d_rates[site_class] += total(by_time) * item(lengths, edge)
+            factor, squarings = _shortened(most * times.lengths[edge])
+            length = times.lengths[edge] * factor
+            terms, normaliser = _poisson(jumps * length, most * length, weights)
+            if squarings:
+                squares[0] = _series(copies, weights, terms, normaliser)
+                _square(squares, squarings)
+                _square_pullback(squares, squarings, d_matrices + at)
+            d_series = d_matrices[at] * normaliser
+            for term in range(1, terms):
+                d_powers[term] += twice(weights[term]) * d_series
+        for member in range(min(len(width), times.n_classes - batch * len(width))):
+            for base in range(4):
+                d_rates[batch * len(width) + member] += pointer(by_rates)[lane_of(member, base, width)]
 
-            for level in range(last - 1, _MOST_TERMS - 1, -1):
-                for row in range(4 * level, 4 * level + 4):
-                    d_row = load(d_stack, row + 4)
-                    store(d_stack, row + 4, d_row - broadcast(total(d_row * load(stack, row + 4))))
-                    store(d_stack, row, zero)
-                _multiply_pullback(stack, level, level, d_stack, level + 1)
-            from_a, from_c = load(d_stack, 4 * _MOST_TERMS), load(d_stack, 4 * _MOST_TERMS + 1)
-            from_g, from_t = load(d_stack, 4 * _MOST_TERMS + 2), load(d_stack, 4 * _MOST_TERMS + 3)
-            for term in range(terms):
-                weight = broadcast(item(weights, term))
-                accumulate(d_stack, 4 * term, weight * from_a)
-                accumulate(d_stack, 4 * term + 1, weight * from_c)
-                accumulate(d_stack, 4 * term + 2, weight * from_g)
-                accumulate(d_stack, 4 * term + 3, weight * from_t)
-
-    for term in range(n_powers - 1, 1, -1):
-        _multiply_pullback(stack, term - 1, term * 0 + 1, d_stack, term)
-    for row in range(4, 8):
-        store(d_stack, row, load(d_stack, row) / broadcast(mu))
+    back, d_power, d_jump = transposed(powers[1]), zero_matrix(SINGLE), zero_matrix(SINGLE)
+    for term in range(n_powers - 1, 0, -1):
+        d_power = d_power @ back + sum_over_classes(d_powers[term])
+        d_jump += transposed(powers[term - 1]) @ d_power
+    single[0] = d_jump / mu
+    get_matrix(d_generator, single, n_powers * 0, SINGLE)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayeslie.kernels import edges, generators, process, tilting
+from bayeslie.kernels import edges, exponentials, generators, tilting
 
 type Array = Any  # of NumPy, with a first dimension for draws; or a tensor of PyTensor, with none
 type Named = dict[str, tuple[tuple[str, ...], Array]]  # name -> its dimensions and its array
@@ -40,7 +40,7 @@ class NumPyBackend:
 
     def process(self, work: Array, slots: np.ndarray, groups: np.ndarray) -> tuple[Array, Array, Array]:
         matrices, root, invariant, _ = zip(
-            *(process.process(draw, slots, groups) for draw in work), strict=True
+            *(exponentials.process(draw, slots, groups) for draw in work), strict=True
         )
         return np.array(matrices), np.array(root), np.array(invariant)
 

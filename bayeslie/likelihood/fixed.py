@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayeslie.catalogue.strings import MAX_GAMMA_CLASSES
 from bayeslie.data import Alignment, AlignmentSource, Tree, TreeSource, read_alignment, read_tree
 from bayeslie.errors import InputError, check_count
-from bayeslie.kernels import generators, process
+from bayeslie.kernels import exponentials, generators, process
 from bayeslie.likelihood.backend import Array
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.parameters import known_lengths
@@ -144,7 +144,7 @@ def _arrays(
         raise InputError(
             "rate_matrix has no single equilibrium at which bases change, so it cannot be scaled."
         )
-    return tree, process.process(values, *layout)[:3]
+    return tree, exponentials.process(values, *layout)[:3]
 
 
 def in_order_of(tree: Tree, source: AlignmentSource) -> Alignment:

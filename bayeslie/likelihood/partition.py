@@ -9,7 +9,8 @@ from bayeslie.catalogue.heterogeneous import Heterogeneous
 from bayeslie.catalogue.model import Description, Mixture, Model
 from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.errors import InputError
-from bayeslie.kernels.process import make_groups, process
+from bayeslie.kernels.exponentials import process
+from bayeslie.kernels.process import make_groups
 from bayeslie.kernels.site_rates import RATE
 from bayeslie.likelihood.backend import Array, Backend, Named, NumPyBackend
 from bayeslie.likelihood.edges.base import EdgeProcess

@@ -67,7 +67,7 @@ class Sites:
     @functools.cached_property
     def plans(self) -> list[Plan]:
         patterns = self.alignment.patterns
-        n_chunks = min(math.ceil(patterns.size / _CHUNK_CELLS), math.ceil(patterns.shape[1] / 256))
+        n_chunks = min(math.ceil(patterns.size / _CHUNK_CELLS), math.ceil(patterns.shape[1] / 1024))
         return self._map(
             functools.partial(make_plan, self.tree.parent), np.array_split(patterns, n_chunks, 1)
         )
@@ -84,7 +84,12 @@ class Sites:
         ascertained: bool = False,
     ) -> tuple[Any, ...]:
         """What `prune` gives; if `ascertained`, conditional on every site being variable (Lewis 2001)."""
-        run: Callable[..., tuple[Any, ...]] = functools.partial(prune, *arrays)
+        return self.over_plans(functools.partial(prune, *arrays), weights, ascertained=ascertained)
+
+    def over_plans(
+        self, run: Callable[[Plan, np.ndarray], tuple[Any, ...]], weights: np.ndarray, *, ascertained: bool
+    ) -> tuple[Any, ...]:
+        """For all patterns, what `run` gives for some: a weighted sum, their logs, and its gradients."""
         if len(self.plans) == 1:
             value, logs, *gradients = run(self.plans[0], weights)
         else:

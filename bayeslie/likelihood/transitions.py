@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeslie.kernels import process
+from bayeslie.kernels.exponentials import likelihood_into, process, process_pullback
+from bayeslie.kernels.plan import Plan
+from bayeslie.kernels.scratch import with_scratch
 from bayeslie.likelihood.backend import Array, Backend
 from bayeslie.likelihood.sites import Sites
 
@@ -47,10 +49,10 @@ class Exponentials(Transitions):
     groups: np.ndarray
 
     def forward(self, work: np.ndarray) -> tuple[Arrays, Pullback]:
-        matrices, root, invariant, classes = process.process(work, self.slots, self.groups)
+        matrices, root, invariant, classes = process(work, self.slots, self.groups)
 
         def pullback(*derivatives: np.ndarray) -> None:
-            process.process_pullback(work, self.slots, self.groups, matrices, classes, *derivatives)
+            process_pullback(work, self.slots, self.groups, matrices, classes, *derivatives)
 
         return (matrices, root, invariant), pullback
 
@@ -59,7 +61,7 @@ class Exponentials(Transitions):
 
     def classes(self, work: np.ndarray) -> np.ndarray:
         """The columns of `kernels.site_rates.site_classes`, component after component."""
-        return process.process(work, self.slots, self.groups)[3]
+        return process(work, self.slots, self.groups)[3]
 
     def components(self) -> list[Transitions]:
         return [replace(self, slots=row[None]) for row in self.slots]
@@ -67,7 +69,20 @@ class Exponentials(Transitions):
     def evaluate(
         self, work: np.ndarray, sites: Sites, ascertained: bool, weights: np.ndarray, gradient: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        if ascertained or len(plans := sites.plans) > 1:
-            return super().evaluate(work, sites, ascertained, weights, gradient)
-        # In one call, a chain holds the GIL for less of its time.
-        return process.likelihood(work, self.slots, self.groups, plans[0], weights, gradient)
+        if not ascertained and len(plans := sites.plans) == 1:
+            return self._evaluate(work, plans[0], weights, gradient)
+
+        def of_plan(plan: Plan, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            own = np.zeros(len(work))
+            return *self._evaluate(work, plan, weights, own), own
+
+        value, logs, own = sites.over_plans(of_plan, weights, ascertained=ascertained)
+        gradient += own
+        return value, logs
+
+    def _evaluate(
+        self, work: np.ndarray, plan: Plan, weights: np.ndarray, gradient: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        logs = np.empty(len(plan.patterns))
+        arguments = work, self.slots, self.groups, *plan, weights, logs, gradient
+        return with_scratch(likelihood_into, *arguments), logs

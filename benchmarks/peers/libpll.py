@@ -1,7 +1,9 @@
-"""The GTR+G likelihood by libpll 0.3.2 (Debian's libpll-dev), set up to run as fast as it can."""
+"""The GTR+G likelihood by libpll-2, the kernel of RAxML-NG, set up to run as fast as it can."""
 
 import ctypes
 import math
+import os
+import sys
 import timeit
 import weakref
 from ctypes import c_char_p, c_double, c_int, c_uint, c_void_p
@@ -12,6 +14,7 @@ import numpy as np
 # From pll.h.
 ARCH_AVX2 = 1 << 2
 PATTERN_TIP = 1 << 4
+SITE_REPEATS = 1 << 10
 NO_SCALER = -1
 GAMMA_MEANS = 0
 SIGNATURES = {
@@ -24,7 +27,7 @@ SIGNATURES = {
     "pll_set_category_rates": (None, [c_void_p, c_void_p]),
     "pll_compute_gamma_cats": (c_int, [c_double, c_uint, c_void_p, c_int]),
     "pll_update_prob_matrices": (c_int, [c_void_p] * 4 + [c_uint]),
-    "pll_update_partials": (None, [c_void_p, c_void_p, c_uint]),
+    "pll_update_partials_rep": (None, [c_void_p, c_void_p, c_uint, c_uint]),
     "pll_compute_edge_loglikelihood": (
         c_double,
         [c_void_p, c_uint, c_int, c_uint, c_int, c_uint, c_void_p, c_void_p],
@@ -34,10 +37,11 @@ LETTER_OF_MASK = np.frombuffer(b"-ACMGRSVTWYHKDBN", np.uint8)
 
 
 def libpll_likelihood(alignment, tree, exchangeabilities, frequencies, gamma_shape, classes=4):
-    """A function that recomputes every partial and the log-likelihood, and by default the matrices first.
+    """A function that recomputes the matrices, every partial and the log-likelihood.
 
-    Scalers are used only if the value changes without them, and tips are stored in whichever of
-    libpll's two ways times faster. The function's `settings` attribute records both choices.
+    It finds its site repeats and the eigenvectors once. Scalers are used only if the value changes without
+    them. Of site repeats and tips stored as characters, and of the tree's own root and its centre, it takes
+    whichever times faster. The function's `settings` attribute records the choices.
     """
     tree = tree.for_taxa(alignment.taxa).unrooted()
     if tree.n_edges != 2 * len(tree.taxa) - 3:
@@ -48,15 +52,24 @@ def libpll_likelihood(alignment, tree, exchangeabilities, frequencies, gamma_sha
         evaluate.settings = settings
         return evaluate
 
-    safe, bare = (prepare(pattern_tip=True, scalers=scalers)() for scalers in (True, False))
+    below = np.arange(tree.n_edges + 1) < len(tree.taxa)
+    below = below.astype(int)
+    for node, above in enumerate(tree.parent):
+        below[above] += below[node]
+    roots = {tree.n_edges, int(np.argmax(2 * below > len(tree.taxa)))}
+    safe, bare = (prepare(repeats=True, scalers=scalers, root=tree.n_edges)() for scalers in (True, False))
     scalers = not math.isclose(safe, bare, rel_tol=1e-12)
-    candidates = [prepare(pattern_tip=pattern_tip, scalers=scalers) for pattern_tip in (True, False)]
+    candidates = [
+        prepare(repeats=repeats, scalers=scalers, root=root) for repeats in (True, False) for root in roots
+    ]
     return min(candidates, key=lambda evaluate: min(timeit.repeat(evaluate, number=1, repeat=30)))
 
 
 @cache
 def _library():
-    pll = ctypes.CDLL("libpll.so.0")
+    if "BAYESLIE_LIBPLL" not in os.environ:
+        sys.exit("Set BAYESLIE_LIBPLL to the file libpll.so of libpll-2.")
+    pll = ctypes.CDLL(os.environ["BAYESLIE_LIBPLL"])
     for name, (result, arguments) in SIGNATURES.items():
         function = getattr(pll, name)
         function.restype, function.argtypes = result, arguments
@@ -72,16 +85,18 @@ def _check(succeeded):
         raise RuntimeError(f"libpll: {(ctypes.c_char * 200).in_dll(_library(), 'pll_errmsg').value.decode()}")
 
 
-def _prepare(alignment, tree, exchangeabilities, frequencies, gamma_shape, classes, *, pattern_tip, scalers):
+def _prepare(
+    alignment, tree, exchangeabilities, frequencies, gamma_shape, classes, *, repeats, scalers, root
+):
     pll = _library()
     n_tips, n_patterns = alignment.patterns.shape
     n_inner, n_edges = n_tips - 2, tree.n_edges
-    flags = ARCH_AVX2 | (PATTERN_TIP if pattern_tip else 0)
+    flags = ARCH_AVX2 | (SITE_REPEATS if repeats else PATTERN_TIP)
     partition = pll.pll_partition_create(
         n_tips, n_inner, 4, n_patterns, 1, n_edges, classes, n_inner if scalers else 0, flags
     )
     _check(partition)
-    letter_map = (c_uint * 256).in_dll(pll, "pll_map_nt")
+    letter_map = (ctypes.c_ulonglong * 256).in_dll(pll, "pll_map_nt")
     for tip, masks in enumerate(alignment.patterns):
         _check(pll.pll_set_tip_states(partition, tip, letter_map, LETTER_OF_MASK[masks].tobytes()))
     pll.pll_set_pattern_weights(partition, _array(c_uint, [int(count) for count in alignment.counts]))
@@ -94,24 +109,32 @@ def _prepare(alignment, tree, exchangeabilities, frequencies, gamma_shape, class
     def partial(node):
         return [node, node - n_tips if scalers and node >= n_tips else NO_SCALER]
 
-    # A pll_operation_t is eight integers: the parent's partial and scaler, then each child's
-    # partial, matrix and scaler. Nodes and edges keep the tree's own numbers.
-    fields = []
-    for node in range(n_tips, n_edges + 1):
-        fields += partial(node)
-        for child in np.flatnonzero(tree.parent == node)[:2].tolist():
-            fields += [child, child, partial(child)[1]]
-    operations = _array(c_int, fields)
-    # The root's third child is the node before it; the likelihood is taken across their edge.
-    last_edge = (*partial(n_edges), *partial(n_edges - 1), n_edges - 1)
+    neighbours = [[] for _ in range(n_edges + 1)]
+    for node, above in enumerate(tree.parent.tolist()):
+        neighbours[node].append(above)
+        neighbours[above].append(node)
+    # The likelihood is taken across the edge between the root and its last neighbour.
+    other = max(neighbours[root])
+    pending, steps = [(root, other), (other, root)], []
+    while pending:
+        node, toward = pending.pop()
+        if children := [each for each in neighbours[node] if each != toward]:
+            # A pll_operation_t is eight integers: the parent's partial and scaler, then each child's
+            # partial, matrix and scaler. Nodes and edges keep the tree's own numbers.
+            steps.append(partial(node))
+            for child in children:
+                steps[-1] += [child, min(child, node), partial(child)[1]]
+                pending.append((child, node))
+    operations = _array(c_int, [field for step in reversed(steps) for field in step])
+    last_edge = (*partial(root), *partial(other), min(root, other))
     matrix_of_class = (c_uint * classes)()
     edges, lengths = _array(c_uint, range(n_edges)), _array(c_double, tree.lengths)
 
-    def evaluate(matrices=True):
-        if matrices:
-            pll.pll_update_prob_matrices(partition, matrix_of_class, edges, lengths, n_edges)
-        pll.pll_update_partials(partition, operations, n_inner)
+    def evaluate(find_repeats=0):
+        pll.pll_update_prob_matrices(partition, matrix_of_class, edges, lengths, n_edges)
+        pll.pll_update_partials_rep(partition, operations, n_inner, find_repeats)
         return pll.pll_compute_edge_loglikelihood(partition, *last_edge, matrix_of_class, None)
 
+    evaluate(1)
     weakref.finalize(evaluate, pll.pll_partition_destroy, partition)
     return evaluate

@@ -105,9 +105,9 @@ def test_classes_that_are_too_many_to_keep_give_the_same(n_taxa, mean_length):
     generator = np.random.default_rng(0)
     tree = twin.random_tree(generator, n_taxa, mean_length)
     plan = make_plan(tree.parent, twin.random_alignment(generator, tree, 400).patterns)
-    assert 12 * np.ptp(plan.bounds[0]) > _MOST_KEPT_ROWS
+    assert 12 * len(plan.pairs) > _MOST_KEPT_ROWS
     matrices = 0.7 * np.eye(4) + 0.3 * generator.dirichlet(np.ones(4), (4, tree.n_edges, 4))
-    root, invariant, weights = generator.random((4, 4)), generator.random(4), np.ones(len(plan.constant))
+    root, invariant, weights = generator.random((4, 4)), generator.random(4), np.ones(len(plan.patterns))
     few = prune(matrices, root, invariant, plan, weights)
     many = prune(np.tile(matrices, (3, 1, 1, 1)), np.tile(root, (3, 1)) / 3, invariant, plan, weights)
     assert (few[1].min() < np.log(1e-270)) == (n_taxa == 700)

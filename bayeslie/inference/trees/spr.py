@@ -8,12 +8,12 @@ import numpy as np
 
 from bayeslie.data import Tree
 from bayeslie.data.clades import assemble, clades_of
-from bayeslie.kernels import generators, process
-from bayeslie.kernels.partials import LEFT, ONES, PARENT, RIGHT, TIPS, Partials, initialise
+from bayeslie.kernels import exponentials, generators
+from bayeslie.kernels.partials import GROUP, LEFT, ONES, PARENT, RIGHT, TIPS, Partials, initialise
 from bayeslie.kernels.plan import constant_sites
 from bayeslie.kernels.regrafts import Rules, spr_round
+from bayeslie.kernels.scratch import aligned_empty
 from bayeslie.kernels.site_rates import RATE
-from bayeslie.kernels.transitions import ROOM
 from bayeslie.likelihood.parameters import Parameter
 from bayeslie.likelihood.priors import terms_of
 from bayeslie.likelihood.problem import Problem
@@ -99,12 +99,12 @@ class SprProposal:
             patterns = part.sites.alignment.patterns
             if self.prior_only:
                 patterns, counts, logs = patterns[:, :1], np.zeros(1), np.zeros(1)
-            spare = -len(counts) % 4 + 4 * part.ascertained
+            spare = -(len(counts) + 4 * part.ascertained) % GROUP + 4 * part.ascertained
             patterns = np.hstack([patterns, constant_sites(self.n_taxa)[:, np.arange(-spare, 0) % 4]])
-            logs, size = np.pad(logs, (0, spare)), (len(counts) + spare) // 4
+            logs, size = np.pad(logs, (0, spare)), (len(counts) + spare) // GROUP
             scaled = (patterns[..., None] >> np.arange(4) & 1) * np.exp(-logs / self.n_taxa)[:, None]
             tips += [
-                scaled.reshape(self.n_taxa, size, 4, 4).mT.reshape(self.n_taxa, -1)
+                scaled.reshape(self.n_taxa, size, GROUP, 4).mT.reshape(self.n_taxa, -1)
             ] * part.site_model.n_classes
             for classes in part.site_model.classes:
                 segments += [(n_processes, n_groups, size)] * classes.n_classes
@@ -113,10 +113,10 @@ class SprProposal:
             shared = np.bitwise_and.reduce(patterns)[:, None] >> np.arange(4) & 1
             self._masks.append(shared * np.exp(np.minimum(-logs, 600))[:, None])
             n_groups += size
-            unseen += [(n_groups - 1, counts.sum())] * part.ascertained
+            unseen += [(GROUP * n_groups - 4, counts.sum())] * part.ascertained
         size, flat = 2 * self.n_taxa - 1, np.concatenate(weights)
         # Rows that are never used are never touched, and cost nothing.
-        rows = np.empty((4 * size + TIPS + self.n_taxa, sum(each.shape[1] for each in tips)))
+        rows = aligned_empty(4 * size + TIPS + self.n_taxa, sum(each.shape[1] for each in tips))
         rows[4 * size + ONES], rows[4 * size + TIPS :] = 1, np.hstack(tips)
         self.partials = Partials(
             np.zeros((4, size), np.int64),
@@ -131,7 +131,7 @@ class SprProposal:
             np.empty(4 * problem.parts[0].edges.keeps_composition),
             np.array([flat] * 3),
             np.array(unseen, float).reshape(-1, 2),
-            np.empty((3, ROOM, 4, 4)),
+            np.empty((len(segments) + 4, 4, 4)),
             np.empty(2 * size, np.int64),
             np.empty((2, size), np.int64),
         )
@@ -141,13 +141,13 @@ class SprProposal:
         shared, matrices, rates, roots, unchanged = state.values[self.by_edge[:, 0]].sum(), [], [], [], []
         for part, masks in zip(self.problem.parts, self._masks, strict=True):
             assert part.exponentials is not None
-            _, root, invariant, classes = process.process(
+            _, root, invariant, classes = exponentials.process(
                 work, part.exponentials.slots, part.exponentials.groups
             )
             partials.composition[:] = root[0, : len(partials.composition)]
             matrices += [generators.rate_matrix(work[each.block])[0] for each in part.edges.base]
             rates.append(classes[RATE] * part.tree_lengths(work) / shared)
-            roots.append(np.repeat(np.repeat(root, 4, axis=1), len(masks) // 4, axis=0))
+            roots.append(np.repeat(np.repeat(root, GROUP, axis=1), len(masks) // GROUP, axis=0))
             unchanged.append(masks @ invariant)
         partials.generators[:] = matrices
         partials.rates[:], partials.patterns[1] = np.concatenate(rates), np.concatenate(unchanged)

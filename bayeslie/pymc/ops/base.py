@@ -6,22 +6,48 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
+from numba import types
+from numba.core.imputils import impl_ret_borrowed
+from numba.core.typing import Context
+from numba.extending import intrinsic, overload
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
-from bayeslie.kernels.jit import source_digest
+from bayeslie.kernels.jit import CPU_DIGEST, source_digest
+from bayeslie.kernels.simd import Intrinsic
 
 type Tensor = Any  # PyTensor's annotations lose the type of a variable at every operation
 type Arrays = tuple[np.ndarray, ...]
 type Shape = tuple[Tensor, ...]
 
 
+def plain(array: np.ndarray) -> np.ndarray:
+    """For a kernel that only reads it: as a writable C-contiguous array, copied only if it must be."""
+    return np.require(array, requirements=["C", "W"])
+
+
+@intrinsic
+def _as_writable(typing: Context, array: types.Array) -> Intrinsic:
+    kind = types.Array(array.dtype, array.ndim, "C")
+    return kind(array), lambda context, builder, _, values: impl_ret_borrowed(
+        context, builder, kind, values[0]
+    )
+
+
+@overload(plain)
+def _compiled_plain(array: types.Array) -> Callable[[np.ndarray], np.ndarray]:
+    def implementation(array: types.Array) -> np.ndarray:
+        return _as_writable(np.ascontiguousarray(array))
+
+    return implementation
+
+
 class KernelOp(Op):
     """A subclass gives the types of its outputs, and `run`: a function of arrays that Numba can compile.
 
-    `run` copies its inputs. A kernel then meets one array type, and is not compiled again for the
-    read-only constants and strided views that PyTensor may pass.
+    `run` passes its inputs through `plain`, or copies them. A kernel then meets one array type, and is not
+    compiled again for the read-only constants and strided views that PyTensor may pass.
     """
 
     __props__: ClassVar[tuple[str, ...]] = ()
@@ -44,7 +70,7 @@ class KernelOp(Op):
 
 @register_funcify_and_cache_key(KernelOp)
 def _funcify(op: KernelOp, node: Apply, **_: object) -> tuple[Callable[..., object], str]:
-    key = f"{op}{[source_digest(module) for module in op.sources]}"
+    key = f"{op}{CPU_DIGEST}{[source_digest(module) for module in op.sources]}"
     return numba_njit(op.run), hashlib.sha256(key.encode()).hexdigest()
 
 

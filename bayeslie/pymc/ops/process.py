@@ -6,10 +6,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply
 
+from bayeslie.kernels.exponentials import process, process_pullback
 from bayeslie.kernels.generators import rate_matrix, rate_matrix_pullback
-from bayeslie.kernels.process import process, process_pullback
 from bayeslie.likelihood.workspace import Map
-from bayeslie.pymc.ops.base import KernelOp, Tensor, connected, disconnected
+from bayeslie.pymc.ops.base import KernelOp, Tensor, connected, disconnected, plain
 
 type Array = np.ndarray
 
@@ -33,7 +33,7 @@ class MapOp(KernelOp):
 
         def run(work: Array, table: Array, numbers: Array) -> Array:
             own = work.copy()
-            forward(own, table.copy(), numbers.copy())
+            forward(own, plain(table), plain(numbers))
             return own
 
         return run
@@ -56,7 +56,7 @@ class MapPullback(MapOp):
 
         def run(work: Array, table: Array, numbers: Array, gradient: Array) -> Array:
             own = gradient.copy()
-            pullback(work.copy(), table.copy(), numbers.copy(), own)
+            pullback(plain(work), plain(table), plain(numbers), own)
             return own
 
         return run
@@ -72,7 +72,7 @@ class RateMatrix(KernelOp):
 
     @staticmethod
     def run(block: Array) -> tuple[Array, Array]:
-        return rate_matrix(block.copy())[:2]
+        return rate_matrix(plain(block))[:2]
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
         return [RateMatrixPullback()(*inputs, *connected(outputs, cotangents))]
@@ -83,11 +83,7 @@ class RateMatrixPullback(KernelOp):
 
     @staticmethod
     def run(values: Array, d_generator: Array, d_equilibrium: Array) -> Array:
-        block, d_values = values.copy(), np.zeros(len(values))
-        rate_matrix_pullback(
-            block, rate_matrix(block), False, d_generator.copy(), d_equilibrium.copy(), d_values
-        )
-        return d_values
+        return rate_matrix_pullback(plain(values), plain(d_generator), plain(d_equilibrium))
 
 
 class Process(KernelOp):
@@ -97,7 +93,7 @@ class Process(KernelOp):
 
     @staticmethod
     def run(values: Array, slots: Array, groups: Array) -> tuple[Array, Array, Array, Array]:
-        return process(values.copy(), slots.copy(), groups.copy())
+        return process(plain(values), plain(slots), plain(groups))
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True, True, True, False], [False] * 4, [False] * 4]
@@ -125,14 +121,14 @@ class ProcessPullback(KernelOp):
     ) -> Array:
         gradient = np.zeros(len(values))
         process_pullback(
-            values.copy(),
-            slots.copy(),
-            groups.copy(),
-            matrices.copy(),
-            classes.copy(),
-            d_matrices.copy(),
-            d_root.copy(),
-            d_invariant.copy(),
+            plain(values),
+            plain(slots),
+            plain(groups),
+            plain(matrices),
+            plain(classes),
+            plain(d_matrices),
+            plain(d_root),
+            plain(d_invariant),
             gradient,
         )
         return gradient

@@ -1,9 +1,10 @@
 """Ops around the pruning kernel, and its inverse, the evolution of sites."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pytensor.tensor as pt
+from numba.extending import register_jitable
 from pytensor.graph import Apply, Constant, FunctionGraph, node_rewriter
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.math import Sum
@@ -11,10 +12,14 @@ from pytensor.tensor.rewriting.basic import register_canonicalize, register_spec
 
 from bayeslie.data import compress
 from bayeslie.errors import InputError
+from bayeslie.kernels.batches import SINGLE
 from bayeslie.kernels.evolution import evolve
-from bayeslie.kernels.plan import Plan, find_repeats, schedule
-from bayeslie.kernels.pruning import prune
-from bayeslie.pymc.ops.base import Arrays, KernelOp, Shape, Tensor, connected, disconnected
+from bayeslie.kernels.exponentials import likelihood_into
+from bayeslie.kernels.plan import find_repeats, make_plan
+from bayeslie.kernels.pruning import prune_into
+from bayeslie.kernels.schedule import schedule
+from bayeslie.pymc.ops.base import Arrays, KernelOp, Shape, Tensor, connected, disconnected, plain
+from bayeslie.pymc.ops.process import Process
 
 type Array = np.ndarray
 
@@ -22,80 +27,109 @@ _MASKS = "States must be bit masks from 1 to 15 (A=1, C=2, G=4, T=8), at one sit
 
 
 class Repeats(KernelOp):
-    """steps, state masks shaped (taxon, pattern) -> the rest of a plan."""
+    """A schedule, state masks shaped (taxon, pattern) -> a plan."""
 
-    output_types = (pt.lmatrix, pt.TensorType("uint32", (None, None)), pt.TensorType("uint8", (None,)))
-
-    @staticmethod
-    def run(steps: Array, patterns: Array) -> Arrays:
-        return find_repeats(steps.copy(), patterns.copy())
-
-
-class WeightedLikelihood(KernelOp):
-    """matrices, root, invariant, plan, weights -> the weighted log-likelihood and its three derivatives."""
-
-    output_types = (pt.dscalar, pt.dtensor4, pt.dmatrix, pt.dvector)
+    output_types = (pt.itensor3, pt.lvector, pt.ivector)
 
     @staticmethod
-    def run(
-        matrices: Array,
-        root: Array,
-        invariant: Array,
-        steps: Array,
-        bounds: Array,
-        pairs: Array,
-        constant: Array,
-        weights: Array,
-    ) -> Arrays:
-        plan = Plan(steps.copy(), bounds.copy(), pairs.copy(), constant.copy())
-        value, _, d_matrices, d_root, d_invariant = prune(
-            matrices.copy(), root.copy(), invariant.copy(), plan, weights.copy()
-        )
-        return np.asarray(value), d_matrices, d_root, d_invariant
+    def run(order: Array, patterns: Array) -> Arrays:
+        return find_repeats(plain(order), plain(patterns))
+
+
+# A compiled graph has no memory that lasts between its calls, so these ask for their scratch each time.
+
+
+@register_jitable
+def _of_matrices(inputs: Arrays, weights: Array) -> tuple[float, Array, Arrays]:
+    """matrices, root, invariant, plan -> the weighted log-likelihood, each pattern's, and derivatives."""
+    arrays = plain(inputs[0]), plain(inputs[1]), plain(inputs[2])
+    plan = plain(inputs[3]), plain(inputs[4]), plain(inputs[5])
+    derivatives = np.zeros(arrays[0].shape), np.zeros(arrays[1].shape), np.zeros(4)
+    logs, scratch = np.empty(len(plan[2])), np.empty(0)
+    while True:
+        value, size = prune_into(*arrays, *plan, weights, logs, *derivatives, SINGLE, scratch)
+        if size <= len(scratch):
+            return value, logs, derivatives
+        scratch = np.empty(size)
+
+
+@register_jitable
+def _of_processes(inputs: Arrays, weights: Array) -> tuple[float, Array, Arrays]:
+    """The same from the inputs of `Process`, with the derivatives by its values."""
+    arrays = plain(inputs[0]), plain(inputs[1]), plain(inputs[2])
+    plan = plain(inputs[3]), plain(inputs[4]), plain(inputs[5])
+    d_values, logs, scratch = np.zeros(len(arrays[0])), np.empty(len(plan[2])), np.empty(0)
+    while True:
+        value, size = likelihood_into(*arrays, *plan, weights, logs, d_values, scratch)
+        if size <= len(scratch):
+            return value, logs, (d_values,)
+        scratch = np.empty(size)
+
+
+class _Likelihood(KernelOp):
+    """Its inputs are the six of `_of_processes` or else of `_of_matrices`, and one more."""
+
+    __props__ = ("of_processes",)
+
+    def __init__(self, of_processes: bool) -> None:
+        self.of_processes, self.n_derivatives = of_processes, 1 if of_processes else 3
+
+    @property
+    def _likelihood(self) -> Callable[..., tuple[float, Array, Arrays]]:
+        return _of_processes if self.of_processes else _of_matrices
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[position < 3] * 4 for position in range(8)]
+        return [[position < self.n_derivatives] * len(node.outputs) for position in range(7)]
+
+
+class WeightedLikelihood(_Likelihood):
+    """With the patterns' weights -> the weighted log-likelihood and its derivatives."""
+
+    @property
+    def output_types(self) -> tuple[pt.TensorType, ...]:  # type: ignore[override]
+        return pt.dscalar, *([pt.dvector] if self.of_processes else [pt.dtensor4, pt.dmatrix, pt.dvector])
+
+    @property
+    def run(self) -> Callable[..., Arrays]:  # type: ignore[override]
+        likelihood = self._likelihood
+
+        def run(*inputs: Array) -> Arrays:
+            value, _, derivatives = likelihood(inputs, plain(inputs[6]))
+            return (np.asarray(value),) + derivatives  # noqa: RUF005 (Numba cannot unpack a tuple into one)
+
+        return run
 
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
         if any(isinstance(cotangent.type, pt.TensorType) for cotangent in cotangents[1:]):
             raise NotImplementedError("The phylogenetic likelihood has no second derivatives.")
-        return [*(cotangents[0] * derivative for derivative in outputs[1:]), *disconnected(5)]
+        return [*(cotangents[0] * each for each in outputs[1:]), *disconnected(7 - self.n_derivatives)]
 
 
-class SiteLikelihoods(KernelOp):
-    """matrices, root, invariant, plan, each site's pattern -> each site's log-likelihood."""
+class SiteLikelihoods(_Likelihood):
+    """With each site's pattern -> each site's log-likelihood."""
 
     output_types = (pt.dvector,)
 
-    @staticmethod
-    def run(
-        matrices: Array,
-        root: Array,
-        invariant: Array,
-        steps: Array,
-        bounds: Array,
-        pairs: Array,
-        constant: Array,
-        site_pattern: Array,
-    ) -> np.ndarray:
-        plan = Plan(steps.copy(), bounds.copy(), pairs.copy(), constant.copy())
-        return prune(matrices.copy(), root.copy(), invariant.copy(), plan, np.zeros(0))[1][site_pattern]
+    @property
+    def run(self) -> Callable[..., Array]:  # type: ignore[override]
+        likelihood = self._likelihood
+
+        def run(*inputs: Array) -> Array:
+            return likelihood(inputs, np.zeros(0))[1][inputs[6]]
+
+        return run
 
     def infer_shape(self, *arguments: Sequence[Shape]) -> list[Shape]:
         return [arguments[-1][-1]]
 
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[position < 3] for position in range(8)]
-
     def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
-        return [*_weighted(inputs, *connected(outputs, cotangents))[1:], *disconnected(5)]
+        derivatives = self.weighted(inputs, *connected(outputs, cotangents))[1:]
+        return [*derivatives, *disconnected(7 - self.n_derivatives)]
 
-
-def _weighted(inputs: list[Tensor], site_weights: Tensor) -> list[Tensor]:
-    *shared, constant, site_pattern = inputs
-    return WeightedLikelihood()(
-        *shared, constant, pt.zeros(constant.shape, "float64")[site_pattern].inc(site_weights)
-    )
+    def weighted(self, inputs: list[Tensor], site_weights: Tensor) -> list[Tensor]:
+        *shared, patterns, site_pattern = inputs
+        weights = pt.zeros(patterns.shape, "float64")[site_pattern].inc(site_weights)
+        return WeightedLikelihood(self.of_processes)(*shared, patterns, weights)
 
 
 @register_specialize
@@ -106,7 +140,7 @@ def _sum_in_the_kernel(graph: FunctionGraph, node: Apply) -> list[Tensor] | None
     sites = node.inputs[0].owner
     if sites is None or not isinstance(sites.op, SiteLikelihoods) or node.outputs[0].type != pt.dscalar:
         return None
-    return _weighted(sites.inputs, pt.ones(sites.inputs[-1].shape, "float64"))[:1]
+    return sites.op.weighted(sites.inputs, pt.ones(sites.inputs[-1].shape, "float64"))[:1]
 
 
 def site_log_likelihoods(
@@ -114,19 +148,23 @@ def site_log_likelihoods(
 ) -> Tensor:
     """The log-likelihood of each row of state masks, which are shaped (site, taxon)."""
     n_taxa = int(parent.min())
-    steps = schedule(parent, n_taxa)
     states = pt.specify_shape(states, (None, n_taxa)) if states.type.shape[1:] != (n_taxa,) else states
     if isinstance(states, Constant):
         if not np.isin(states.data, np.arange(1, 16)).all():
             raise InputError(_MASKS)
         patterns, _, site_pattern = compress(states.data.T.astype(np.uint8))
-        plan = Repeats.run(steps, patterns)
+        plan = make_plan(parent, patterns)
     else:
         states = CheckAndRaise(InputError, _MASKS)(
             states, states.shape[0] > 0, ((states > 0) & (states < 16)).all()
         )
-        plan, site_pattern = Repeats()(steps, states.T.astype("uint8")), pt.arange(states.shape[0])
-    return SiteLikelihoods()(matrices, root, invariant, steps, *plan, site_pattern)
+        order = schedule(parent, np.zeros((n_taxa, 0)))
+        plan, site_pattern = Repeats()(order, states.T.astype("uint8")), pt.arange(states.shape[0])
+    source = matrices.owner
+    if source and isinstance(source.op, Process) and source.outputs[:3] == [matrices, root, invariant]:
+        # One call then goes from the values to their gradient, and no matrix passes through the graph.
+        return SiteLikelihoods(True)(*source.inputs, *plan, site_pattern)
+    return SiteLikelihoods(False)(matrices, root, invariant, *plan, site_pattern)
 
 
 class Evolve(KernelOp):
