@@ -49,22 +49,24 @@ class Invariable(NamedTuple):
 
 
 def _declare_classes(scope: Scope, model: Model | Mixture) -> RateClasses:
-    size, information = model.n_classes, min(scope.sites.n_changes, scope.sites.n_sites)
+    size, of_weights = model.n_classes, min(scope.sites.n_changes, scope.sites.n_sites)
+    # With many changes at a site its class is certain, and each change then bears on the class's rate.
+    of_rates = max(of_weights, scope.sites.n_changes / 2)
     if size == 1:
         return RateClasses()
     if not model.free_rates:
-        return RateClasses(size, scope.declare(_KIND, "gamma_shape", (), _FIRST_SHAPE, information / 5))
+        return RateClasses(size, scope.declare(_KIND, "gamma_shape", (), _FIRST_SHAPE, of_rates / 5))
     dim, quantiles = (
         scope.dimension("rate_class", range(1, size + 1), _KIND),
         _gamma_quantiles(_FIRST_SHAPE, size),
     )
     starts = {
-        "class_weights": np.full(size, 1 / size),
-        "class_steps": np.diff(quantiles, prepend=0) / quantiles[-1],
+        "class_weights": (np.full(size, 1 / size), of_weights),
+        "class_steps": (np.diff(quantiles, prepend=0) / quantiles[-1], of_rates),
     }
     free = [
         scope.declare(_KIND, name, (dim,), start, information / 10, simplex=whole_simplex(size))
-        for name, start in starts.items()
+        for name, (start, information) in starts.items()
     ]
     return RateClasses(size, ONE, np.concatenate(free), dim)
 
