@@ -5,7 +5,17 @@ import importlib
 
 NAMES = [
     *("kernel", "sampling", "lie_sampling", "headline", "joint", "sweep", "startup", "reading"),
-    *("groupings", "simulations", "woodhams", "scale", "million", "heterogeneous", "shifts"),
+    *(
+        "groupings",
+        "simulations",
+        "woodhams",
+        "scale",
+        "growth",
+        "convergence",
+        "million",
+        "heterogeneous",
+        "shifts",
+    ),
     *("tree_search", "tree_sampling", "sensitivity", "variants", "mixtures", "everything"),
 ]
 

@@ -29,7 +29,9 @@ def maximise(objective: Objective, start: np.ndarray, scale: np.ndarray, toleran
     memory, variances, count = np.zeros((_MEMORY, 2, len(start))), np.ones(len(start)), 0
     step, before = np.zeros(len(start)), gradient
     for _ in range(_MOST_STEPS):
-        step, slope, max_gradient, count = next_direction(memory, variances, count, scale, step, before, gradient)
+        step, slope, max_gradient, count = next_direction(
+            memory, variances, count, scale, step, before, gradient
+        )
         if not max_gradient > tolerance:
             break
         if found := _line_search(objective, point, value, step, slope):

@@ -2,13 +2,19 @@
 
 import numpy as np
 
+from bayeslie.kernels.batches import WIDEST, vectors, zero_vector
 from bayeslie.kernels.jit import internal, kernel
+from bayeslie.kernels.simd import total
 
 
 @internal
 def _dot(one: np.ndarray, other: np.ndarray) -> float:
-    result = 0.0
-    for index in range(len(one)):
+    lefts, rights, sums = vectors(one, WIDEST), vectors(other, WIDEST), zero_vector(WIDEST)
+    n_whole = len(one) // (4 * len(WIDEST))
+    for index in range(n_whole):
+        sums += lefts[index] * rights[index]
+    result = total(sums)
+    for index in range(4 * len(WIDEST) * n_whole, len(one)):
         result += one[index] * other[index]
     return result
 
@@ -44,8 +50,8 @@ def next_direction(
     """Remember a step and the gradients around it, and give the next step of an ascent.
 
     `memory` (slot, 2, coordinate) holds the last of `count` steps and decreases of the gradient, and
-    `variances` the diagonal of the inverse Hessian, all in units of `scale`. Also returned are the directional
-    derivative along the new step, the largest entry of the scaled gradient, and the new count.
+    `variances` the diagonal of the inverse Hessian, all in units of `scale`. Also returned are the
+    directional derivative along the new step, the largest entry of the scaled gradient, and the new count.
     """
     size, slots = len(scale), len(memory)
     direction, max_gradient, curvature = np.empty(size), 0.0, 0.0

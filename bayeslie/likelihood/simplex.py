@@ -32,7 +32,9 @@ class ConstrainedSimplex:
 
     def __init__(self, rays: np.ndarray) -> None:
         self.rays = rays
-        first = (np.abs(rays[:, :, None] - rays[:, None, :]).max(axis=0) < _ROUNDING).argmax(axis=1)
+        # Equal columns, and no others, have equal sums under weights that no rational relation ties.
+        sums = np.cos(np.arange(len(rays))) @ rays
+        first = (np.abs(sums[:, None] - sums) < _ROUNDING).argmax(axis=1)
         _, self.cells, self.sizes = np.unique(first, return_inverse=True, return_counts=True)
         self.membership = np.eye(len(self.sizes))[self.cells]
         self.vertices = rays @ self.membership

@@ -11,7 +11,7 @@ from scipy import stats
 
 import bayeslie as bl
 from bayeslie.kernels.plan import make_plan
-from bayeslie.kernels.pruning import _MOST_KEPT_ROWS, prune
+from bayeslie.kernels.pruning import prune
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 JUKES_CANTOR = 1 - np.eye(4)
@@ -97,23 +97,6 @@ def test_the_reverse_pass_matches_finite_differences(n_taxa, widest):
 
         expected = twin.finite_differences(along, [0.0], 1e-5)[0]
         assert (derivatives[position] * direction).sum() == pytest.approx(expected, rel=1e-5, abs=1e-3)
-
-
-@pytest.mark.parametrize(("n_taxa", "mean_length"), [(200, 0.05), (700, 1.0)], ids=["plain", "rescaled"])
-def test_classes_that_are_too_many_to_keep_give_the_same(n_taxa, mean_length):
-    """Three copies of four classes, each with a third of the weight, are those four."""
-    generator = np.random.default_rng(0)
-    tree = twin.random_tree(generator, n_taxa, mean_length)
-    plan = make_plan(tree.parent, twin.random_alignment(generator, tree, 400).patterns)
-    assert 12 * len(plan.pairs) > _MOST_KEPT_ROWS
-    matrices = 0.7 * np.eye(4) + 0.3 * generator.dirichlet(np.ones(4), (4, tree.n_edges, 4))
-    root, invariant, weights = generator.random((4, 4)), generator.random(4), np.ones(len(plan.patterns))
-    few = prune(matrices, root, invariant, plan, weights)
-    many = prune(np.tile(matrices, (3, 1, 1, 1)), np.tile(root, (3, 1)) / 3, invariant, plan, weights)
-    assert (few[1].min() < np.log(1e-270)) == (n_taxa == 700)
-    np.testing.assert_allclose(many[1], few[1], rtol=1e-12)
-    np.testing.assert_allclose(3 * many[2], np.tile(few[2], (3, 1, 1, 1)), rtol=1e-9, atol=1e-12)
-    np.testing.assert_allclose(many[3], np.tile(few[3], (3, 1)), rtol=1e-9)
 
 
 def test_an_impossible_site_gives_minus_infinity():

@@ -35,7 +35,7 @@ def measure(density: LogPosterior, alone: np.ndarray, blocks: list[np.ndarray]) 
     middle, thirds = density(np.zeros(density.size))[1], np.zeros(density.size)
     signs, entries = np.random.default_rng(0).choice([-1, 1], density.size), []
     probes = [(np.array([axis]), np.arange(density.size)[None]) for axis in alone]
-    for rows in (members[unwhiten::_COLOURS] for members in blocks for unwhiten in range(_COLOURS)):
+    for rows in (members[first::_COLOURS] for members in blocks for first in range(_COLOURS)):
         probes += [(column, rows) for column in rows.T]
     for axes, rows in probes:
         step = np.zeros(density.size)

@@ -47,6 +47,7 @@ class LogPosterior:
         self.likelihood: Likelihood = problem
         self.weights, self._prior_only = problem.counts, prior_only
         self.axes: dict[str, np.ndarray] = {}  # each parameter's coordinates
+        self.cells: dict[str, np.ndarray] = {}  # for proportions, the cell that each of those sets
         self.leads: dict[int, float] = {}  # the coordinates of invariable proportions, and the proportions
         self._layout = layout = Layout(problem, problem.free)
         self._terms: list[tuple[int, np.ndarray, np.ndarray | float]] = []
@@ -127,6 +128,7 @@ class LogPosterior:
             masses = layout.add(start, parameter.information, simplex=True)
             layout.link(slots, masses[space.cells], 1 / space.sizes[space.cells])
             self._pivots.extend(masses[transform.pivots])
+            self.cells[parameter.name] = transform.pivots
             self._terms.append((_POWER, masses, concentration))
             self._constant += transform.log_area - log_normaliser
             self._inverses.append(

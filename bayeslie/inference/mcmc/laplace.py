@@ -1,5 +1,6 @@
 """Coordinates in which the posterior is close to a standard normal."""
 
+import collections
 import copy
 import functools
 from typing import Self
@@ -26,10 +27,12 @@ from bayeslie.likelihood.problem import Problem
 _WIDEST = 3.0  # in logs: the mode's curvature says little about a flatter direction
 _MOST_AXES = 128
 _MOST_AXES_WITH_BLOCKS = 32
+_LEAST_STRETCH = 0.1  # the log of an axis's curvature; under it, the axis saves less than it costs
 _MOST_DENSE = 1500  # coordinates; past them, a whole Hessian would cost more than the sampling
 # Of a cell's variance and of its mass. Each choice straightens the corners of some cones and bends others.
 _SLACK_POWERS = ((1, 0), (2, -1), (1, 1))
 _PROBES = 64
+_FEWEST_PARTS = 32  # that are measured at once
 
 
 def _constraint_weights(density: LogPosterior) -> list[dict[str, np.ndarray]]:
@@ -63,6 +66,28 @@ def _edge_blocks(density: LogPosterior) -> list[np.ndarray]:
         for paired in (False, True)
     )
     return ([np.hstack(together)] if together else []) + apart
+
+
+def _part_blocks(density: LogPosterior) -> list[np.ndarray]:
+    """If there are many parts, arrays with a row for each: its own coordinates, other than its edges'.
+
+    Given the rest, parts are independent. The array with the most coordinates comes first.
+    """
+    problem, by_size = density.problem, dict[int, list[list[int]]]()
+    owners = collections.Counter(name for part in problem.parts for name in part.parameter_names)
+    free = {each.name for each in problem.free if owners[each.name] == 1 and "edge" not in each.dims}
+    free -= {each.hyperparameter for each in problem.free}
+    rates = {}
+    if "part_shares" in density.axes:
+        shares = problem.parameter("part_shares")
+        names, axes = problem.workspace.labels[shares.dims[0]], density.axes[shares.name]
+        rates = {names[cell]: [axis] for cell, axis in zip(density.cells[shares.name], axes, strict=True)}
+    for part in problem.parts:
+        own = [axis for name in sorted(part.parameter_names & free) for axis in density.axes[name]]
+        row = own + rates.get(part.name, [])
+        by_size.setdefault(len(row), []).append(row)
+    blocks = [np.array(rows) for size, rows in by_size.items() if size and len(rows) >= _FEWEST_PARTS]
+    return sorted(blocks, key=np.size, reverse=True)
 
 
 def _block_diagonal(size: int, members: np.ndarray, blocks: np.ndarray) -> sparse.csr_array:
@@ -126,8 +151,8 @@ class Whitened:
 
     def _fit(self) -> None:
         density, size, held, rows = self.density, self.size, self._held, np.zeros((4, self.size))
-        by_edge = _edge_blocks(density)
-        coarse = by_edge if size > _MOST_DENSE else []
+        by_edge, by_part = _edge_blocks(density), _part_blocks(density)
+        coarse = by_edge + by_part if size > _MOST_DENSE or by_part else []
         alone = np.delete(np.arange(size), np.concatenate([np.zeros(0, int), *coarse], axis=None))
         precision, thirds = measure(density, alone, coarse)
         coupling = (precision @ held) * ~held
@@ -135,7 +160,7 @@ class Whitened:
         scale = rows[SCALE] = diagonal**-0.5
         rows[SKEW] = np.clip(thirds / diagonal, -1, 1) * ~held
 
-        members = by_edge[0] if by_edge and by_edge[0].shape[1] > 1 else np.zeros((0, 1), np.int64)
+        members = next((each for each in by_edge + by_part if each.shape[1] > 1), np.zeros((0, 1), np.int64))
         at = np.broadcast_arrays(members[:, :, None], members[:, None])
         within = np.reshape(precision[at[0].ravel(), at[1].ravel()] if len(members) else [], at[0].shape)
         within, turns = np.linalg.eigh((within + within.mT) / 2 * scale[at[0]] * scale[at[1]])
@@ -144,7 +169,8 @@ class Whitened:
 
         if coarse:
             # Outside its block, an edge is tied mostly to the shared parameters and to all edges' mean.
-            basis = np.column_stack([np.arange(size)[:, None] == alone, 1 / scale])
+            means = [np.isin(np.arange(size), column) / scale for each in by_part for column in each.T]
+            basis = np.column_stack([np.arange(size)[:, None] == alone, 1 / scale, *means])
             basis = linalg.orth(
                 np.hstack([basis, local.T @ times(density, local @ (basis / linalg.norm(basis, axis=0)))])
             )
@@ -169,9 +195,9 @@ class Whitened:
             hierarchical = ((covariance @ self._hierarchical_precision()) * covariance).sum(axis=1)
             rows[HIERARCHICAL] = np.clip(hierarchical / (covariance.diagonal() + held), 0, 0.99)
             rows[DRIFT] = -covariance_times(coupling)
-        kept = np.argsort(-np.abs(np.log(curvatures)))[
-            : _MOST_AXES_WITH_BLOCKS if len(members) else _MOST_AXES
-        ]
+        stretches = np.abs(np.log(curvatures))
+        rank = min(_MOST_AXES_WITH_BLOCKS if len(members) else _MOST_AXES, (stretches > _LEAST_STRETCH).sum())
+        kept = np.argsort(-stretches)[:rank]
         stretched, shrunk = (
             np.ascontiguousarray(axes[:, kept] * (curvatures[kept] ** p - 1)) for p in (-0.5, 0.5)
         )
