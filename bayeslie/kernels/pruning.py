@@ -47,7 +47,7 @@ from bayeslie.kernels.simd import (
 
 _SAFE_LIKELIHOOD = 1e-270
 # Of partial likelihoods. To compute those of further batches twice is faster than to fetch them from memory.
-_MOST_KEPT_ROWS = 2**16
+_MOST_KEPT_ROWS = 2**18
 _LANES = 4 * len(WIDEST)
 
 

@@ -20,6 +20,7 @@ from scipy.special import softmax
 from bayeslie.inference.mcmc.density import Likelihood
 from bayeslie.inference.mcmc.laplace import Whitened, find_mode
 from bayeslie.inference.ml.mixtures import neighbours
+from bayeslie.kernels.labellings import mean_coefficients, sum_labellings
 from bayeslie.likelihood.label_switching import (
     component_slots,
     exchangeable,
@@ -47,13 +48,11 @@ class _Weights:
     def odds(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """The log odds of each mode as labelled and in any labelling, and the chances of its labellings."""
         own = self.coefficients @ values + self.intercepts
-        whole, chances = own.copy(), []
-        for table, orders in zip(self.tables, self.orders, strict=True):
-            pairs = self.coefficients[:, table] @ values[table].T
-            scores = pairs[:, orders[0], orders].sum(axis=-1)
-            total = np.logaddexp.reduce(scores, axis=1)
-            whole += total - scores[:, 0]
-            chances.append(np.exp(scores - total[:, None]))
+        whole = own.copy()
+        chances = [
+            sum_labellings(self.coefficients, table, orders, values, whole)
+            for table, orders in zip(self.tables, self.orders, strict=True)
+        ]
         return own, whole, chances
 
 
@@ -72,8 +71,7 @@ class _Piece:
             of_modes = np.exp(whole - total)
             mean = of_modes @ weights.coefficients
             for table, orders, chance in zip(weights.tables, weights.orders, chances, strict=True):
-                takes = np.tensordot(chance * of_modes[:, None], orders[..., None] == orders[0], 1)
-                mean[table] = np.einsum("mij,mip->jp", takes, weights.coefficients[:, table])
+                mean_coefficients(weights.coefficients, table, orders, chance, of_modes, mean)
             gradient += weights.coefficients[self.mode] - mean
         return float(own[self.mode] - total) + sum(math.log(len(each)) for each in weights.orders)
 

@@ -6,41 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
-from numba import types
-from numba.core.imputils import impl_ret_borrowed
-from numba.core.typing import Context
-from numba.extending import intrinsic, overload
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from bayeslie.kernels.jit import CPU_DIGEST, source_digest
-from bayeslie.kernels.simd import Intrinsic
+from bayeslie.pymc.ops import linking
 
 type Tensor = Any  # PyTensor's annotations lose the type of a variable at every operation
 type Arrays = tuple[np.ndarray, ...]
 type Shape = tuple[Tensor, ...]
-
-
-def plain(array: np.ndarray) -> np.ndarray:
-    """For a kernel that only reads it: as a writable C-contiguous array, copied only if it must be."""
-    return np.require(array, requirements=["C", "W"])
-
-
-@intrinsic
-def _as_writable(typing: Context, array: types.Array) -> Intrinsic:
-    kind = types.Array(array.dtype, array.ndim, "C")
-    return kind(array), lambda context, builder, _, values: impl_ret_borrowed(
-        context, builder, kind, values[0]
-    )
-
-
-@overload(plain)
-def _compiled_plain(array: types.Array) -> Callable[[np.ndarray], np.ndarray]:
-    def implementation(array: types.Array) -> np.ndarray:
-        return _as_writable(np.ascontiguousarray(array))
-
-    return implementation
 
 
 class KernelOp(Op):
@@ -55,9 +30,14 @@ class KernelOp(Op):
     run: ClassVar[Callable[..., np.ndarray | Arrays]]
 
     @property
+    def linked(self) -> list[linking.Linked]:
+        """The kernels that `run` calls by name."""
+        return []
+
+    @property
     def sources(self) -> list[str]:
         """The modules on whose kernels its compiled form depends."""
-        return [type(self).__module__]
+        return [type(self).__module__, linking.__name__]
 
     def make_node(self, *inputs: Tensor) -> Apply:
         return Apply(self, [pt.as_tensor(each) for each in inputs], [kind() for kind in self.output_types])
@@ -70,6 +50,8 @@ class KernelOp(Op):
 
 @register_funcify_and_cache_key(KernelOp)
 def _funcify(op: KernelOp, node: Apply, **_: object) -> tuple[Callable[..., object], str]:
+    for kernel in op.linked:
+        kernel.load()
     key = f"{op}{CPU_DIGEST}{[source_digest(module) for module in op.sources]}"
     return numba_njit(op.run), hashlib.sha256(key.encode()).hexdigest()
 

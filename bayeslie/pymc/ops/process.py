@@ -9,7 +9,8 @@ from pytensor.graph import Apply
 from bayeslie.kernels.exponentials import process, process_pullback
 from bayeslie.kernels.generators import rate_matrix, rate_matrix_pullback
 from bayeslie.likelihood.workspace import Map
-from bayeslie.pymc.ops.base import KernelOp, Tensor, connected, disconnected, plain
+from bayeslie.pymc.ops.base import KernelOp, Tensor, connected, disconnected
+from bayeslie.pymc.ops.linking import plain
 
 type Array = np.ndarray
 

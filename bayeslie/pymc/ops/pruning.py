@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pytensor.tensor as pt
+from numba import typeof, types
 from numba.extending import register_jitable
 from pytensor.graph import Apply, Constant, FunctionGraph, node_rewriter
 from pytensor.raise_op import CheckAndRaise
@@ -18,7 +19,8 @@ from bayeslie.kernels.exponentials import likelihood_into
 from bayeslie.kernels.plan import find_repeats, make_plan
 from bayeslie.kernels.pruning import prune_into
 from bayeslie.kernels.schedule import schedule
-from bayeslie.pymc.ops.base import Arrays, KernelOp, Shape, Tensor, connected, disconnected, plain
+from bayeslie.pymc.ops.base import Arrays, KernelOp, Shape, Tensor, connected, disconnected
+from bayeslie.pymc.ops.linking import Linked, plain
 from bayeslie.pymc.ops.process import Process
 
 type Array = np.ndarray
@@ -36,7 +38,12 @@ class Repeats(KernelOp):
         return find_repeats(plain(order), plain(patterns))
 
 
-# A compiled graph has no memory that lasts between its calls, so these ask for their scratch each time.
+_VECTOR, _SLOTS = types.float64[::1], types.int64[:, ::1]
+_MATRICES = types.float64[:, :, :, ::1], types.float64[:, ::1], _VECTOR
+_PATTERNS = types.int32[:, :, ::1], types.int64[::1], types.int32[::1], _VECTOR, _VECTOR
+_PRUNE = Linked(prune_into, *_MATRICES, *_PATTERNS, *_MATRICES, typeof(SINGLE))
+_LIKELIHOOD = Linked(likelihood_into, _VECTOR, _SLOTS, _SLOTS, *_PATTERNS, _VECTOR)
+_prune, _likelihood = _PRUNE.call, _LIKELIHOOD.call
 
 
 @register_jitable
@@ -45,12 +52,8 @@ def _of_matrices(inputs: Arrays, weights: Array) -> tuple[float, Array, Arrays]:
     arrays = plain(inputs[0]), plain(inputs[1]), plain(inputs[2])
     plan = plain(inputs[3]), plain(inputs[4]), plain(inputs[5])
     derivatives = np.zeros(arrays[0].shape), np.zeros(arrays[1].shape), np.zeros(4)
-    logs, scratch = np.empty(len(plan[2])), np.empty(0)
-    while True:
-        value, size = prune_into(*arrays, *plan, weights, logs, *derivatives, SINGLE, scratch)
-        if size <= len(scratch):
-            return value, logs, derivatives
-        scratch = np.empty(size)
+    logs = np.empty(len(plan[2]))
+    return _prune(*arrays, *plan, weights, logs, *derivatives, SINGLE), logs, derivatives
 
 
 @register_jitable
@@ -58,12 +61,8 @@ def _of_processes(inputs: Arrays, weights: Array) -> tuple[float, Array, Arrays]
     """The same from the inputs of `Process`, with the derivatives by its values."""
     arrays = plain(inputs[0]), plain(inputs[1]), plain(inputs[2])
     plan = plain(inputs[3]), plain(inputs[4]), plain(inputs[5])
-    d_values, logs, scratch = np.zeros(len(arrays[0])), np.empty(len(plan[2])), np.empty(0)
-    while True:
-        value, size = likelihood_into(*arrays, *plan, weights, logs, d_values, scratch)
-        if size <= len(scratch):
-            return value, logs, (d_values,)
-        scratch = np.empty(size)
+    d_values, logs = np.zeros(len(arrays[0])), np.empty(len(plan[2]))
+    return _likelihood(*arrays, *plan, weights, logs, d_values), logs, (d_values,)
 
 
 class _Likelihood(KernelOp):
@@ -73,6 +72,10 @@ class _Likelihood(KernelOp):
 
     def __init__(self, of_processes: bool) -> None:
         self.of_processes, self.n_derivatives = of_processes, 1 if of_processes else 3
+
+    @property
+    def linked(self) -> list[Linked]:
+        return [_LIKELIHOOD if self.of_processes else _PRUNE]
 
     @property
     def _likelihood(self) -> Callable[..., tuple[float, Array, Arrays]]:
