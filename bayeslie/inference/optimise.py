@@ -20,17 +20,23 @@ _MOST_TRIALS = 25
 class Optimum(NamedTuple):
     point: np.ndarray
     value: float
+    gradient: np.ndarray
     max_gradient: float  # the largest entry of the gradient, in units of the scale
 
 
-def maximise(objective: Objective, start: np.ndarray, scale: np.ndarray, tolerance: float) -> Optimum:
-    """Ascend until the scaled gradient is within `tolerance`; `scale` is roughly each standard error."""
+def maximise(
+    objective: Objective, start: np.ndarray, scale: np.ndarray, tolerance: float, *, learns: bool = True
+) -> Optimum:
+    """Ascend until the scaled gradient is within `tolerance`.
+
+    `scale` is roughly each standard error. If it `learns`, the steps correct each coordinate's scale.
+    """
     point, (value, gradient) = start, objective(start)
     memory, variances, count = np.zeros((_MEMORY, 2, len(start))), np.ones(len(start)), 0
     step, before = np.zeros(len(start)), gradient
     for _ in range(_MOST_STEPS):
         step, slope, max_gradient, count = next_direction(
-            memory, variances, count, scale, step, before, gradient
+            memory, variances, learns, count, scale, step, before, gradient
         )
         if not max_gradient > tolerance:
             break
@@ -41,7 +47,7 @@ def maximise(objective: Objective, start: np.ndarray, scale: np.ndarray, toleran
             step, count = 0 * step, 0
         else:
             break
-    return Optimum(point, value, max_gradient)
+    return Optimum(point, value, gradient, max_gradient)
 
 
 def _line_search(

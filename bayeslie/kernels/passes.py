@@ -130,12 +130,19 @@ def _step(matrices: Pointer, steps: Pointer, own: Pointer, pairs: Pointer, parti
 
 @internal
 def post_order(
-    matrices: Pointer, steps: Pointer, first: int, stop: int, pairs: Pointer, rows: Rows, scaled: bool
+    matrices: Pointer,
+    steps: Pointer,
+    first: int,
+    stop: int,
+    pairs: Pointer,
+    rows: Rows,
+    scaled: bool,
+    may_stop: bool,
 ) -> bool:
     """Compute the partial likelihoods, from the leaves to the centre; or again, those of one segment.
 
     The step at `stop` is the last of all unless it is such a segment's.
-    If they are not `scaled`, it gives up and returns False on meeting one that shows the need.
+    If they are not `scaled`, and it `may_stop`, it returns False on meeting one that shows the need.
     """
     partials, floors = rows.partials, rows.floors
     floors[MASKS], floors[ROOT] = 1.0, smallest(partials[steps[FIELDS * ROOT + ROW]])
@@ -152,7 +159,7 @@ def post_order(
         if scaled:
             if step < stop and not is_again:
                 floors[step] = _floor(partials + own[ROW], own[SIZE])
-        elif own[SIZE] > 64 and not largest(partials[own[ROW] + own[SIZE] - 1]) > _HOPELESS:
+        elif may_stop and own[SIZE] > 64 and not largest(partials[own[ROW] + own[SIZE] - 1]) > _HOPELESS:
             return False
     return True
 
@@ -275,7 +282,7 @@ def pre_order(
     for step in range(last - 1, FIRST_STEP - 1, -1):
         own = steps + FIELDS * step
         if own[SEGMENT]:
-            post_order(matrices, steps, own[SEGMENT] + 0, step + 1, pairs, rows, scaled)
+            post_order(matrices, steps, own[SEGMENT] + 0, step + 1, pairs, rows, scaled, step < 0)
         edge, pair, d_own = own[EDGE], pairs + own[PAIR], rows.slots + own[SLOT]
         prefetch(matrices + own[EDGE - FIELDS])
         prefetch(d_matrices + own[EDGE - FIELDS])

@@ -188,9 +188,10 @@ def prune_batches(
         for row in range(size * scaled):
             powers[row] = lane(magnitudes(broadcast(likelihoods[row]), broadcast(0.0)), 0)
             likelihoods[row] *= _two_to(-powers[row])
-        # Each batch has a post-order pass, and then each in reverse a pre-order pass.
+        # Each batch has a post-order pass, and then each in reverse a pre-order pass. The last batch goes
+        # first: its classes are the fastest, and if even they fall low, scaling is needed.
         for turn in range(n_passes):
-            batch = min(turn, 2 * count - 1 - turn)
+            batch = max(count - 1 - turn, turn - count)
             place, own = batch % n_kept, matrices + batch * n_edges
             own_slots = slots + place * n_slots * scaled
             own_floors = floors + 2 * place * n_steps
@@ -201,9 +202,11 @@ def prune_batches(
                 own_floors,
                 own_floors + n_steps,
             )
-            if turn < count or batch < count - n_kept:
+            if turn < count or batch >= n_kept:
                 rows.partials[steps[FIELDS * ROOT + ROW]] = root[batch]
-                if not post_order(own, steps, turn * 0 + FIRST_STEP, n_steps - 1, pairs, rows, scaled):
+                if not post_order(
+                    own, steps, turn * 0 + FIRST_STEP, n_steps - 1, pairs, rows, scaled, turn == 0
+                ):
                     scaled = True
                     break
             if turn >= count:

@@ -41,6 +41,7 @@ def _update(variances: np.ndarray, step: np.ndarray, decrease: np.ndarray) -> No
 def next_direction(
     memory: np.ndarray,
     variances: np.ndarray,
+    learns: bool,
     count: int,
     scale: np.ndarray,
     step: np.ndarray,
@@ -50,8 +51,9 @@ def next_direction(
     """Remember a step and the gradients around it, and give the next step of an ascent.
 
     `memory` (slot, 2, coordinate) holds the last of `count` steps and decreases of the gradient, and
-    `variances` the diagonal of the inverse Hessian, all in units of `scale`. Also returned are the
-    directional derivative along the new step, the largest entry of the scaled gradient, and the new count.
+    `variances` the diagonal of the inverse Hessian, all in units of `scale`. Unless it `learns` that
+    diagonal, one factor serves all coordinates. Also returned are the directional derivative along the new
+    step, the largest entry of the scaled gradient, and the new count.
     """
     size, slots = len(scale), len(memory)
     direction, max_gradient, curvature = np.empty(size), 0.0, 0.0
@@ -71,8 +73,10 @@ def next_direction(
     for past in range(count - 1, first - 1, -1):
         along[past % slots] = _dot(memory[past % slots, 0], direction)
         _add(direction, -along[past % slots], memory[past % slots, 1])
+    decrease = memory[(count - 1) % slots, 1]
+    factor = 1 / _dot(decrease, decrease) if count else min(1.0, 3 / max_gradient)
     for index in range(size):
-        direction[index] *= variances[index] if count else min(1.0, 3 / max_gradient)
+        direction[index] *= variances[index] if count and learns else factor
     for past in range(first, count):
         _add(
             direction, along[past % slots] - _dot(memory[past % slots, 1], direction), memory[past % slots, 0]

@@ -8,6 +8,7 @@ from bayeslie.kernels.memory import LINE
 
 # Not one for each thread: a sampler's own threads get a new Python state at every call.
 _idle: list[np.ndarray] = []
+_MOST_KEPT_BYTES = 2**27  # a call that needs more is long enough to hide the cost of fresh memory
 
 
 def with_scratch(kernel: Callable[..., tuple[float, int]], *arguments: object) -> float:
@@ -23,7 +24,8 @@ def with_scratch(kernel: Callable[..., tuple[float, int]], *arguments: object) -
     if size > len(scratch):
         scratch = np.empty(size + size // 4)
         value, _ = kernel(*arguments, scratch)
-    _idle.append(scratch)
+    if scratch.nbytes <= _MOST_KEPT_BYTES:
+        _idle.append(scratch)
     return value
 
 

@@ -274,7 +274,9 @@ class Problem:
         for parameter in self.free:
             if len(parameter.pair):
                 slots, start = parameter.slots[parameter.pair], values.copy()
-                ends = np.array([0.02, 0.98] if values[slots].argmax() == 0 else [0.98, 0.02])
+                # A rough estimate has the two equal, and rounding must not choose between them.
+                is_first = values[slots[0]] > (1 - 1e-9) * values[slots[1]]
+                ends = np.array([0.02, 0.98] if is_first else [0.98, 0.02])
                 start[slots] = values[slots].sum() * ends
                 yield start
 

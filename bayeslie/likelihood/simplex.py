@@ -32,7 +32,7 @@ class ConstrainedSimplex:
 
     def __init__(self, rays: np.ndarray) -> None:
         self.rays = rays
-        # Equal columns, and no others, have equal sums under weights that no rational relation ties.
+        # Columns are compared by their sums under unrelated weights, as cell by cell would be cubic.
         sums = np.cos(np.arange(len(rays))) @ rays
         first = (np.abs(sums[:, None] - sums) < _ROUNDING).argmax(axis=1)
         _, self.cells, self.sizes = np.unique(first, return_inverse=True, return_counts=True)

@@ -18,6 +18,7 @@ from bayeslie.likelihood.origin import TreeOrigin
 _RAREST_VARIABLE = 1e-9  # below this, one less the chance of a constant site is mostly rounding error
 # Threads take whole chunks. Their size ignores the number of cores, and so does the rounding of their sum.
 _CHUNK_CELLS = 2**21
+_NARROWEST_CHUNK = 1024  # patterns; fewer would lose repeats
 
 _threads = functools.cache(ThreadPoolExecutor)
 
@@ -67,7 +68,9 @@ class Sites:
     @functools.cached_property
     def plans(self) -> list[Plan]:
         patterns = self.alignment.patterns
-        n_chunks = min(math.ceil(patterns.size / _CHUNK_CELLS), math.ceil(patterns.shape[1] / 1024))
+        n_chunks = min(
+            math.ceil(patterns.size / _CHUNK_CELLS), math.ceil(patterns.shape[1] / _NARROWEST_CHUNK)
+        )
         return self._map(
             functools.partial(make_plan, self.tree.parent), np.array_split(patterns, n_chunks, 1)
         )

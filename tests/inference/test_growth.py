@@ -46,20 +46,24 @@ def test_ten_times_the_taxa_take_under_twice_the_steps(gradients, seed):
     assert counts[1] < 2 * counts[0]
 
 
-@pytest.mark.parametrize("models", [["GTR+G4"], ["HKY+I+G4", "JC", "F81+G4"]], ids=["alike", "unlike"])
-def test_many_parts_are_whitened_at_once(gradients, models):
-    n_parts = 105
-    alignment, tree = simulated(12, 300 * n_parts, 0)
-    parts = {f"part{at}": f"{300 * at + 1}-{300 * at + 300}" for at in range(n_parts)}
-    model = bl.Partitioned(parts, {name: models[at % len(models)] for at, name in enumerate(parts)})
-    problem = build_problem(alignment, model, tree)
+@pytest.mark.parametrize(
+    ("models", "lengths", "n_parts"),
+    [(["GTR+G4"], "scaled", 64), (["HKY+I+G4", "JC", "F81+G4"], "scaled", 105), (["HKY+G4"], "unlinked", 32)],
+    ids=["alike", "unlike", "unlinked"],
+)
+def test_many_parts_are_whitened_in_every_direction(gradients, models, lengths, n_parts):
+    alignment, tree = simulated(8, 1000 * n_parts, 0)
+    parts = {f"part{at}": f"{1000 * at + 1}-{1000 * at + 1000}" for at in range(n_parts)}
+    by_part = {name: models[at % len(models)] for at, name in enumerate(parts)}
+    problem = build_problem(alignment, bl.Partitioned(parts, by_part, branch_lengths=lengths), tree)
     target, count = gradients(Whitened, problem, first_guess(problem))
-    assert count < max(target.size, 700)
-    directions = np.random.default_rng(0).standard_normal((5, target.size))
-    for step in 1e-2 * directions:
-        curved = (target(-step)[1] - target(step)[1]) / 2
-        assert np.linalg.norm(curved - step) < 0.3 * np.linalg.norm(step)
-    np.testing.assert_allclose(target.points(target.values(directions)), directions, atol=1e-6)
+    # The whole Hessian takes two gradients for each coordinate.
+    assert count < 2 * target.size or lengths == "unlinked"
+    hessian = np.array([target(-step)[1] - target(step)[1] for step in 1e-2 * np.eye(target.size)]) / 2e-2
+    curvatures = np.linalg.eigvalsh(hessian + hessian.T) / 2
+    assert 0.3 < curvatures.min() < curvatures.max() < 3
+    points = np.random.default_rng(0).standard_normal((5, target.size))
+    np.testing.assert_allclose(target.points(target.values(points)), points, atol=1e-6)
 
 
 def test_the_simplex_of_many_parts_takes_no_cubic_memory():

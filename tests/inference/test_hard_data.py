@@ -82,6 +82,7 @@ def test_loo_counts_only_sites_with_data(small):
 def test_threads_give_the_numbers_of_one_core(primates, primate_tree, monkeypatch):
     whole = bl.fit_ml(primates, "HKY+G4", tree=primate_tree)
     monkeypatch.setattr("bayeslie.likelihood.sites._CHUNK_CELLS", 1000)
+    monkeypatch.setattr("bayeslie.likelihood.sites._NARROWEST_CHUNK", 256)
     one, two = (bl.fit_ml(primates, "HKY+G4", tree=primate_tree, cores=cores) for cores in (1, 2))
     assert len(two.problem.sites.plans) == 2
     assert one.log_likelihood == two.log_likelihood == pytest.approx(whole.log_likelihood)

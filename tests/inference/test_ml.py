@@ -53,3 +53,9 @@ def test_each_result_says_which_tree_and_root_it_rests_on(primates, primate_tree
     fit = bl.fit_ml(primates, "RY3.3b", tree=unrooted, outgroup="Pan")
     assert "outgroup" in repr(fit)
     assert fit.tree.parent[fit.tree.taxa.index("Pan")] == fit.tree.n_edges
+
+
+@pytest.mark.parametrize(("model", "maximum"), [("MK9.20a", -5990.765), ("MK8.17", -5964.111)])
+def test_a_weight_near_zero_that_should_grow_does(primates, model, maximum):
+    fit = bl.fit_ml(primates, model, tree=bl.neighbour_joining(primates))
+    assert fit.log_likelihood == pytest.approx(maximum, abs=0.005)

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 import bayeslie as bl
 from bayeslie.inference.prepare import build_problem
 from bayeslie.kernels import scratch
-from bayeslie.kernels.plan import RUNS, SEGMENT, make_plan
+from bayeslie.kernels.plan import ROW, RUNS, SEGMENT, make_plan
 from bayeslie.kernels.pruning import _MOST_KEPT_ROWS, prune
 
 WIDTHS = [(0,) * size for size in (1, 2, 4)]
@@ -105,13 +105,13 @@ def test_several_blocks_with_runs():
 @pytest.mark.parametrize("shape", ["binary", "ladder", "polytomies"])
 @pytest.mark.parametrize("is_scaled", [False, True])
 def test_segments_and_batches_that_are_computed_twice(shape, is_scaled):
-    generator, n_taxa = np.random.default_rng(1), 800 if is_scaled else 300
+    generator, n_taxa = np.random.default_rng(1), 800 if is_scaled else 420
     parent = twin.random_tree(generator, n_taxa, widest=2 if shape == "binary" else 40).parent
     parent = ladder(n_taxa) if shape == "ladder" else parent
-    states = evolved(generator, parent, n_taxa, 500 if is_scaled else 1100, 1.0 if is_scaled else 0.7)
-    plan, logs = check(generator, parent, states, 5)
-    assert plan.steps[0, :, SEGMENT].any() or len(plan.steps) > 1
-    assert 5 * len(plan.pairs) / len(plan.steps) > _MOST_KEPT_ROWS
+    states = evolved(generator, parent, n_taxa, 600 if is_scaled else 1000, 1.0 if is_scaled else 0.4)
+    plan, logs = check(generator, parent, states, 9)
+    assert 9 * plan.steps[0, -1, ROW] > _MOST_KEPT_ROWS
+    assert plan.steps[0, :, SEGMENT].any()
     assert (logs.min() < np.log(1e-270)) == is_scaled
 
 

@@ -27,7 +27,7 @@ from bayeslie.likelihood.problem import Problem
 _WIDEST = 3.0  # in logs: the mode's curvature says little about a flatter direction
 _MOST_AXES = 128
 _MOST_AXES_WITH_BLOCKS = 32
-_LEAST_STRETCH = 0.1  # the log of an axis's curvature; under it, the axis saves less than it costs
+_LEAST_STRETCH = 0.1  # the log of an axis's curvature; under it, a long axis saves less than it costs
 _MOST_DENSE = 1500  # coordinates; past them, a whole Hessian would cost more than the sampling
 # Of a cell's variance and of its mass. Each choice straightens the corners of some cones and bends others.
 _SLACK_POWERS = ((1, 0), (2, -1), (1, 1))
@@ -69,11 +69,14 @@ def _edge_blocks(density: LogPosterior) -> list[np.ndarray]:
 
 
 def _part_blocks(density: LogPosterior) -> list[np.ndarray]:
-    """If there are many parts, arrays with a row for each: its own coordinates, other than its edges'.
+    """If there are many parts, arrays with a row for each: its own coordinates.
 
-    Given the rest, parts are independent. The array with the most coordinates comes first.
+    Given the rest, parts are independent. But if they have parameters by edge, those make the blocks.
+    The array with the most coordinates comes first.
     """
     problem, by_size = density.problem, dict[int, list[list[int]]]()
+    if sum("edge" in each.dims for each in problem.free) >= _FEWEST_PARTS:
+        return []
     owners = collections.Counter(name for part in problem.parts for name in part.parameter_names)
     free = {each.name for each in problem.free if owners[each.name] == 1 and "edge" not in each.dims}
     free -= {each.hyperparameter for each in problem.free}
@@ -111,7 +114,8 @@ def find_mode(problem: Problem, start: np.ndarray, *, prior_only: bool = False) 
     density = LogPosterior(problem, start, prior_only=prior_only)
     if not density.size:
         raise InputError("Every parameter is fixed, so there is nothing to sample.")
-    mode = maximise(density, np.zeros(density.size), density.scale * ~_held(density), 0.02)
+    # Each scale already follows its own mass, and a stored posterior's evidence rests on this very path.
+    mode = maximise(density, np.zeros(density.size), density.scale * ~_held(density), 0.02, learns=False)
     return mode.value, density.values(mode.point)
 
 
@@ -195,8 +199,8 @@ class Whitened:
             hierarchical = ((covariance @ self._hierarchical_precision()) * covariance).sum(axis=1)
             rows[HIERARCHICAL] = np.clip(hierarchical / (covariance.diagonal() + held), 0, 0.99)
             rows[DRIFT] = -covariance_times(coupling)
-        stretches = np.abs(np.log(curvatures))
-        rank = min(_MOST_AXES_WITH_BLOCKS if len(members) else _MOST_AXES, (stretches > _LEAST_STRETCH).sum())
+        stretches, least = np.abs(np.log(curvatures)), _LEAST_STRETCH * (size > _MOST_AXES)
+        rank = min(_MOST_AXES_WITH_BLOCKS if len(members) else _MOST_AXES, (stretches >= least).sum())
         kept = np.argsort(-stretches)[:rank]
         stretched, shrunk = (
             np.ascontiguousarray(axes[:, kept] * (curvatures[kept] ** p - 1)) for p in (-0.5, 0.5)

@@ -11,6 +11,7 @@ from bayeslie.results.fit import Fit
 _TOLERANCE = 2e-3
 _CONVERGED_GRADIENT = 0.05
 _MOST_RESTARTS = 4
+_LEAST_PULL = 1e-3  # in units of the scale; it leaves about 0.01 of the log-likelihood to gain
 
 
 def _in_logs(objective: Objective, start: np.ndarray, scale: np.ndarray, tolerance: float) -> Optimum:
@@ -23,6 +24,20 @@ def _in_logs(objective: Objective, start: np.ndarray, scale: np.ndarray, toleran
 
     best = maximise(of_logs, np.zeros(len(start)), scale / np.maximum(np.abs(start), scale), tolerance)
     return best._replace(point=start * np.exp(best.point.clip(-50, 50)))
+
+
+def _off_boundary(objective: Objective, best: Optimum, scale: np.ndarray, tolerance: float) -> Optimum:
+    """Near zero a root's gradient is small even where its square would gain by growing, so it is pushed."""
+    for _ in range(_MOST_RESTARTS):
+        point, gradient = best.point, best.gradient
+        stuck = (np.abs(point) < scale) & (gradient * np.sign(point) * scale**2 > _LEAST_PULL * np.abs(point))
+        if not stuck.any():
+            break
+        other = maximise(objective, np.where(stuck, 3 * scale, point), scale, tolerance)
+        if not other.value > best.value + 1e-3:
+            break
+        best = other
+    return best
 
 
 def optimise(problem: Problem, values: np.ndarray, tolerance: float = _TOLERANCE) -> Fit:
@@ -59,6 +74,8 @@ def optimise(problem: Problem, values: np.ndarray, tolerance: float = _TOLERANCE
     scale = 0.5 / np.sqrt(np.add(layout.information, 1))
     # A coordinate at zero has no gradient, so it could never leave.
     best = maximise(objective, np.maximum(np.sqrt(layout.masses), 0.2 * scale), scale, tolerance)
+    if tolerance <= _TOLERANCE:
+        best = _off_boundary(objective, best, scale, tolerance)
     for _ in range(_MOST_RESTARTS * (tolerance <= _TOLERANCE)):
         if best.max_gradient >= _CONVERGED_GRADIENT:
             best = _in_logs(objective, best.point, scale, tolerance)

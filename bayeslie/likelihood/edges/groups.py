@@ -94,6 +94,8 @@ class GroupMatrices(Groups):
         own = self.matrices_by_group(estimate)
         for rates, frequencies, generator in zip(*self.by_group[at], own, strict=True):
             composition = equilibrium if np.array_equal(generator, base) else solve_equilibrium(generator)
+            # Where a base is all but absent, rounding can leave it below zero.
+            composition = np.maximum(composition, 1e-300)
             embed_matrix(
                 RateMatrix(rates, frequencies), self.substitutions[at], generator, composition, into, weight
             )
