@@ -42,11 +42,14 @@ class _LeftOut:
         with np.errstate(invalid="ignore"):
             proportions, whole = self.proportions(values)
         if not np.isfinite(whole):
-            return -np.inf, np.zeros(len(values)), counts
+            return -np.inf, np.zeros(len(values)), np.full(len(self.problem.counts), -1e300)
         weights = counts.copy()
-        weights[self.patterns] -= np.exp(proportions[:-1])
+        if len(weights):
+            weights[self.patterns] -= np.exp(proportions[:-1])
         _, gradient, logs = self.problem.evaluate(values, weights)
-        return logs @ counts + whole, gradient, logs
+        # Every site takes a share, as a density without its gradient is summed from the patterns' logs.
+        logs += whole / self.problem.counts.sum()
+        return logs @ self.problem.counts, gradient, logs
 
 
 def _left_out(log_weights: np.ndarray) -> np.ndarray:

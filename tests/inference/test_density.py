@@ -3,6 +3,7 @@ import pytest
 import twin
 
 import bayeslie as bl
+from bayeslie.comparison.refit import _LeftOut
 from bayeslie.inference.mcmc.density import LogPosterior
 from bayeslie.inference.mcmc.laplace import Whitened
 from bayeslie.inference.prepare import build_problem
@@ -101,3 +102,14 @@ def test_a_coarse_curvature_whitens_almost_as_well(primates, primate_tree, model
     )
     curvatures = np.linalg.eigvalsh((precision + precision.T) / 2)
     assert 0.1 < curvatures[0] < curvatures[-1] < 5
+
+
+def test_a_density_with_sites_left_out_is_the_same_without_its_gradient(small):
+    """A mixture with several modes asks for it so, to choose the mode of each draw."""
+    problem = build_problem(small[0], "HKY+G4", small[1])
+    left_out = _LeftOut(problem, np.array([1, 9]), np.array([-3.0, -9.0]))
+    plain = LogPosterior(problem, problem.start)
+    density, point = plain.with_likelihood(left_out), np.full(plain.size, 0.1)
+    extra = left_out.proportions(plain.values(point))[1]
+    assert density.value(point) == pytest.approx(plain.value(point) + extra, abs=1e-8)
+    assert density(point)[0] == pytest.approx(density.value(point), abs=1e-8)

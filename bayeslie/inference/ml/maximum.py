@@ -23,6 +23,7 @@ _SPLITS = 6  # of a mixture with one component fewer, or more if it has more com
 _MOST_ROUNDS = 8
 _PATIENCE = 2  # rounds of rearranging components that gain nothing
 _RESTART_WEIGHTS = (0.5, 0.2, 0.05)  # of the rough estimate, beside the best maximum so far
+_FARTHEST_RESTART = 2.0  # above the rough estimate; no proportion is so far
 _STEP_DOWN = {"reversible": "GTR", "stationary": "RBH", "general": "SBH"}
 
 
@@ -123,7 +124,9 @@ def _restarted(best: Fit) -> Fit:
     """With a rate matrix on every edge, many rates end at zero, where some stick that should not."""
     problem = best.problem
     for weight in _RESTART_WEIGHTS:
-        other = optimise(problem, (1 - weight) * best.values + weight * problem.start)
+        # From an edge that has run off to saturation, where all is flat, there would be no way back.
+        near = np.minimum(best.values, problem.start + _FARTHEST_RESTART)
+        other = optimise(problem, (1 - weight) * near + weight * problem.start)
         best = _highest([best, other]) if other.converged or not best.converged else best
     return best
 
