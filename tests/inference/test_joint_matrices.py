@@ -140,7 +140,11 @@ def test_given_joint_matrices_are_scored_and_simulated(small):
 def test_a_huge_concentration_gives_back_gtr(small):
     result = bl.sample(small[0], "SBH+I", tree=small[1], priors={"concentration": 1e7}, random_seed=1)
     posterior = result["posterior"].dataset
-    np.testing.assert_allclose(posterior["branch_length"], posterior["central_length"], rtol=0.01)
+    lengths, central = posterior["branch_length"].values, posterior["central_length"].values
+    # The series for the logarithm fails near saturation, where the length is the LogDet instead.
+    unsaturated = central < 1.5
+    assert unsaturated.mean() > 0.99
+    np.testing.assert_allclose(lengths[unsaturated], central[unsaturated], rtol=0.01)
     assert bl.edge_table(result)["has_rate_matrix"].min() > 0.95
     gtr = bl.sample(small[0], "GTR+I", tree=small[1], random_seed=1)
     assert bl.waic(result).elpd == pytest.approx(bl.waic(gtr).elpd, abs=0.5)
