@@ -69,7 +69,7 @@ def test_a_killed_run_resumes_from_any_of_its_checkpoints(case, small, tmp_path,
 
     whole = call()
     with monkeypatch.context() as patch:
-        patch.setattr(driver, "_SECONDS_BETWEEN", 0.02)
+        patch.setattr(driver, "_SECONDS_BETWEEN", 0.005)
         patch.setattr(Checkpoint, "write", write_and_copy)
         xr.testing.assert_identical(call(checkpoint=tmp_path / "run.nc"), whole)
     assert len(copies) >= 4
