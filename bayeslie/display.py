@@ -2,6 +2,7 @@
 
 import html
 import math
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
@@ -98,6 +99,11 @@ def facts(named: Mapping[str, object]) -> Html:
     return tag(
         "table", *(_row(name, [each], "left") for name, each in named.items() if each not in (None, ""))
     )
+
+
+def wrapped(text: str) -> str:
+    """For a terminal. The name of a model is never broken."""
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
 def card(title: str, *parts: object, notes: Iterable[str] = ()) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,11 +12,13 @@ from scipy.special import chdtrc
 from bayeslie.catalogue import expand_models
 from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.catalogue.nesting import nesting_order
+from bayeslie.catalogue.records import to_record
 from bayeslie.data import AlignmentSource, TreeSource
 from bayeslie.errors import ConvergenceWarning, InputError, check_count, check_proportion
-from bayeslie.inference.ml.maximum import fit
+from bayeslie.inference.ml.maximum import fit, refit
 from bayeslie.inference.prepare import prepare
 from bayeslie.inference.runtime.workers import Workers, working
+from bayeslie.inference.site_models.enrich import Enriched, enrich, is_automatic, one_process
 from bayeslie.likelihood.build import build_problems
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.progress import progress
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _ASSUMPTIONS = {("GTR", "RBH"): "homogeneity", ("RBH", "SBH"): "reversibility", ("SBH", "BH"): "stationarity"}
+# Rates at zero in a fitted null would make the bootstrap's statistics too small.
+_BARRIER = 0.25
+
+type Pair = tuple[Description, Description]
 
 
 def _assumption(null: Description, alternative: Description) -> str:
@@ -38,21 +44,63 @@ def _assumption(null: Description, alternative: Description) -> str:
     return _ASSUMPTIONS.get(steps.pop(), "") if len(steps) == 1 else ""
 
 
-def _fit_pair(inputs: Inputs, models: Iterable[Description]) -> tuple[Fit, Fit]:
-    simple, rich = build_problems(inputs, models, None)
-    null = fit(simple)
-    return null, fit(rich, [null])
+class Step:
+    """One test: the fits of a null and an alternative, under the site model that it stands on.
+
+    An enriched model has too many maxima to search anew, so it is fitted from `source`, a fit with the same
+    parts and components.
+    """
+
+    def __init__(self, inputs: Inputs, models: Pair, source: Fit | None = None) -> None:
+        self.inputs, self.models, self.is_enriched = inputs, models, source is not None
+        simple, rich = build_problems(inputs, models, None)
+        self.null = fit(simple) if source is None else refit(simple, source, _BARRIER)
+        self.alternative = fit(rich, [self.null]) if source is None else refit(rich, self.null, _BARRIER)
+
+    @property
+    def statistic(self) -> float:
+        return max(2 * (self.alternative.log_likelihood - self.null.log_likelihood), 0.0)
+
+    @property
+    def df(self) -> int:
+        return self.alternative.n_parameters - self.null.n_parameters
+
+    @property
+    def converged(self) -> bool:
+        return self.null.converged and self.alternative.converged
+
+    def replicate(self, seed: tuple[int, ...]) -> float:
+        """The statistic of an alignment that is drawn from the fitted null."""
+        alignment = self.null.problem.replicate(self.null.values, np.random.default_rng(seed))
+        return Step(self.inputs.of(alignment), self.models, self.null if self.is_enriched else None).statistic
 
 
-def _statistic(null: Fit, alternative: Fit) -> float:
-    return max(2 * (alternative.log_likelihood - null.log_likelihood), 0.0)
+def _lineages(model: Description) -> tuple[object, ...]:
+    return model.lineage_key, {(each.substitution.joint, each.free_root) for each in model.members}
 
 
-def _replicate(
-    inputs: Inputs, null: Fit, models: tuple[Description, Description], seed: tuple[int, ...]
-) -> float:
-    alignment = null.problem.replicate(null.values, np.random.default_rng(seed))
-    return _statistic(*_fit_pair(inputs.of(alignment), models))
+def steps(inputs: Inputs, chain: Iterable[Description], *, enriches: bool) -> Iterator[Step]:
+    """Only a test about lineages is enriched, and tests with the same sites and substitutions alike."""
+    found: dict[str, Enriched] = {}
+    for pair in itertools.pairwise(each.resolved(inputs.alignment) for each in chain):
+        if not enriches or _lineages(pair[0]) == _lineages(pair[1]):
+            yield Step(inputs, pair)
+            continue
+        if (key := repr(to_record(one_process(pair[0])) | {"label": None})) not in found:
+            found[key] = enrich(inputs, pair[0])
+        enrichment, source = found[key]
+        if enrichment.is_empty:
+            yield Step(inputs, pair)
+            continue
+        models = enrichment(pair[0]), enrichment(pair[1])
+        if not _is_nested(models, inputs).all():
+            raise InputError(
+                f"{pair[0]} and {pair[1]} differ in their sites as well as their lineages, so they cannot be "
+                "enriched alike. Give them the same site rates and parts, or pass site_model=None."
+            )
+        yield (step := Step(inputs, models, source))
+        if _assumption(*pair):
+            found[key] = Enriched(enrichment, step.alternative)
 
 
 def likelihood_ratio_tests(
@@ -61,6 +109,7 @@ def likelihood_ratio_tests(
     *,
     tree: TreeSource | None = None,
     outgroup: Outgroup = None,
+    site_model: str | None = "auto",
     replicates: int = 199,
     level: float = 0.05,
     cores: int | None = None,
@@ -74,8 +123,12 @@ def likelihood_ratio_tests(
     `replicates` alignments drawn from the fitted null, with the data's gaps. Either can be too small where
     optima lie on the boundary, so the verdict, `rejected`, needs both to be at most `level`. With no
     replicates, or if a fit has not converged, there is no verdict.
+
+    Where two models differ in their lineages, `site_model="auto"` gives both the rate classes, parts and
+    mixture components that the null needs, and the column ``site_model`` names the result. None tests the
+    models as they are written.
     """
-    chain = expand_models(models)
+    chain, enriches = expand_models(models), is_automatic(site_model)
     _check_chain(chain, check_count("replicates", replicates, least=0), level)
     inputs, seed, workers = (
         prepare(alignment, tree, outgroup),
@@ -85,33 +138,31 @@ def likelihood_ratio_tests(
     _check_nested(chain, inputs)
     rows = []
     with working(), progress(replicates * (len(chain) - 1), "bootstrap", "fits", progressbar) as bar:
-        for step, labels in enumerate(itertools.pairwise(chain)):
-            pair = chain[labels[0]], chain[labels[1]]
-            null, alternative = _fit_pair(inputs, pair)
-            statistic, df = _statistic(null, alternative), alternative.n_parameters - null.n_parameters
-            converged = null.converged and alternative.converged
-            if not converged:
+        tests = zip(itertools.pairwise(chain), steps(inputs, chain.values(), enriches=enriches), strict=True)
+        for number, (labels, step) in enumerate(tests):
+            if not step.converged:
                 warnings.warn(f"{' or '.join(labels)} has not converged.", ConvergenceWarning, 2)
-            tasks = [(inputs, null, pair, (seed, step, each)) for each in range(replicates * converged)]
-            drawn = np.array(workers.map(_replicate, tasks, bar))
+            tasks = [(step, (seed, number, each)) for each in range(replicates * step.converged)]
+            drawn = np.array(workers.map(Step.replicate, tasks, bar))
             # Statistics that are zero but for the optimiser's tolerance are ties.
-            p_value = (1 + np.sum(drawn >= statistic - 1e-3)) / (1 + len(drawn)) if tasks else np.nan
-            chi2_p = chdtrc(df, statistic) if df > 0 else np.nan
+            p_value = (1 + np.sum(drawn >= step.statistic - 1e-3)) / (1 + len(drawn)) if tasks else np.nan
+            chi2_p = chdtrc(step.df, step.statistic) if step.df > 0 else np.nan
             rows.append(
                 {
                     "null": labels[0],
                     "alternative": labels[1],
-                    "assumption": _assumption(*pair),
-                    "null_log_likelihood": null.log_likelihood,
-                    "statistic": statistic,
-                    "df": df,
+                    "assumption": _assumption(chain[labels[0]], chain[labels[1]]),
+                    "null_log_likelihood": step.null.log_likelihood,
+                    "statistic": step.statistic,
+                    "df": step.df,
                     "chi2_p": chi2_p,
                     "bootstrap_p": p_value,
                     "rejected": np.fmax(p_value, chi2_p) <= level if tasks else pd.NA,
+                    "site_model": one_process(step.models[0]).name if step.is_enriched else "as written",
                 }
             )
     table = pd.DataFrame(rows).astype({"rejected": "boolean"})
-    table.attrs = {"tree_origin": str(alternative.problem.sites.origin), "random_seed": seed}
+    table.attrs = {"tree_origin": str(step.alternative.problem.sites.origin), "random_seed": seed}
     return table
 
 
@@ -123,10 +174,13 @@ def _check_chain(chain: dict[str, Description], replicates: int, level: float) -
         raise InputError(f"{replicates} replicates can never reject at the level {level}; use more.")
 
 
+def _is_nested(models: Iterable[Description], inputs: Inputs) -> np.ndarray:
+    """Whether each is in the next. Parts and groups are known only on the alignment and the tree."""
+    return nesting_order([problem.model for problem in build_problems(inputs, models, None)]).diagonal(1)
+
+
 def _check_nested(chain: dict[str, Description], inputs: Inputs) -> None:
-    """Parts and groups are known only on the alignment and the tree."""
-    resolved = [problem.model for problem in build_problems(inputs, chain.values(), None)]
-    is_nested = nesting_order(resolved).diagonal(1)
+    is_nested = _is_nested(chain.values(), inputs)
     for (null, alternative), nested in zip(itertools.pairwise(chain), is_nested, strict=True):
         if not nested:
             raise InputError(f"{null} is not nested in {alternative}. Put the simpler first, or use compare.")

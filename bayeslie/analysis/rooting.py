@@ -15,6 +15,8 @@ from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource, re
 from bayeslie.display import card, frame, rounded, tree_picture
 from bayeslie.errors import InputError
 from bayeslie.inference.prepare import prepare
+from bayeslie.inference.runtime.workers import working
+from bayeslie.inference.site_models.enrich import enrich, is_automatic
 from bayeslie.likelihood.build import single_model
 from bayeslie.results.labelled import set_record
 
@@ -55,11 +57,16 @@ class Rooting:
 
     @property
     def _is_complete(self) -> bool:
-        return bool(self.table["status"].isin(["ok", "screened"]).all())
+        return bool(self.comparison.table["probability"].notna().any())
+
+    @property
+    def model(self) -> str:
+        """As it was sampled, with the site model that it was given."""
+        return next(iter(self.comparison.models.values())).name
 
     @property
     def notes(self) -> list[str]:
-        return [self.verdict, *self.comparison.doubts]
+        return [self.verdict, f"model: {self.model}", *self.comparison.doubts]
 
     @property
     def verdict(self) -> str:
@@ -84,11 +91,11 @@ class Rooting:
         return self.comparison.average(**options)
 
     def __repr__(self) -> str:
-        return f"{self.table[self.table['status'] != 'screened'].round(3).to_string()}\n{self.verdict}"
+        return f"{self.table[self.table['status'] != 'screened'].round(3).to_string()}\nmodel: {self.model}\n{self.verdict}"
 
     def _repr_html_(self) -> str:
         shown = rounded(self.table[self.table["status"] != "screened"])
-        return card("Where the root is", frame(shown), tree_picture(self.tree), notes=[self.verdict])
+        return card("Where the root is", frame(shown), tree_picture(self.tree), notes=self.notes[:2])
 
 
 def root_posterior(
@@ -98,12 +105,14 @@ def root_posterior(
     tree: TreeSource | None = None,
     root_frequencies: str | None = None,
     partitions: PartitionSource | None = None,
+    site_model: str | None = "auto",
     **options: Any,
 ) -> Rooting:
     """The probability that each edge holds the root, from the evidence of each rooting.
 
-    Under the default priors, every point along the tree is equally likely beforehand. Rootings that maximum
-    likelihood rules out are not sampled, and have probability zero. Other `options` are those of `compare`.
+    Under the default priors, every point along the tree is equally likely beforehand. Rootings that screening
+    rules out are not sampled, and have probability zero. `site_model` is as for `find_shifts`, and other
+    `options` are those of `compare`.
     """
     alignment = read_alignment(alignment)
     parsed = single_model(model, root_frequencies, partitions).resolved(alignment)
@@ -123,9 +132,13 @@ def root_posterior(
         )
     if "outgroup" in options:
         raise InputError("An outgroup would decide the root, which is what is being asked.")
-    sites = prepare(alignment, tree, None).sites(rooted=False)
+    enriches, inputs = is_automatic(site_model), prepare(alignment, tree, None)
+    sites = inputs.sites(rooted=False)
     if len(sites.tree.taxa) < 3:
         raise InputError("Two taxa have one edge, which holds the root.")
+    if enriches:
+        with working():
+            parsed = enrich(inputs, parsed).enrichment(parsed)
     rootings = {
         label: sites.tree.rooted_on(clade)
         for label, clade in zip(sites.tree.edge_labels, sites.tree.clades, strict=True)

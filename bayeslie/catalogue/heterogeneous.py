@@ -157,6 +157,9 @@ class Heterogeneous(Description):
             alignment
         )
 
+    def reusable(self, groups: Mapping[str, list[str]]) -> Self:
+        return replace(self, assignment=(), names=(), edges=None if self.groups else groups)
+
     def on_tree(self, tree: Tree, rooted: Tree, left_out: Container[str]) -> Self:
         if self.assignment and not self.groups:
             raise InputError(

@@ -1,7 +1,7 @@
 """What a model string names: a base model with its site rates, or a mixture of such."""
 
 import abc
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -51,6 +51,10 @@ class Description(abc.ABC):
         """With the group of each edge of `tree`, of which `rooted` is the rooted form."""
         return self
 
+    def reusable(self, groups: Mapping[str, list[str]]) -> "Description":
+        """The inverse of `on_tree`, given the labels of each group's edges."""
+        return self
+
     @property
     def part_models(self) -> list["Description"]:
         return [self]
@@ -98,6 +102,18 @@ class Description(abc.ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
+
+
+class ModelName(str):
+    """A name that stands for its `description` wherever a model is taken, even if no string could spell it."""
+
+    description: Description
+
+    @classmethod
+    def of(cls, description: Description) -> Self:
+        name = cls(description.name)
+        name.description = description
+        return name
 
 
 type ModelLike = str | Substitution | Description

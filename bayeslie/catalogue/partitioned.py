@@ -189,6 +189,9 @@ class Partitioned(Description):
         check_combination(result, parts=models, links=result.links)
         return result
 
+    def reusable(self, groups: Mapping[str, list[str]]) -> Self:
+        return self.with_models(lambda model: model.reusable(groups))
+
     def on_tree(self, tree: Tree, rooted: Tree, left_out: Container[str]) -> Self:
         return (
             self.with_models(lambda model: model.on_tree(tree, rooted, left_out))

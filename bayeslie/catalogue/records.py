@@ -12,7 +12,7 @@ from bayeslie.catalogue.substitution import Substitution
 from bayeslie.data.site_sets import Part
 
 
-def _ranges(sites: np.ndarray) -> list[list[int]]:
+def as_ranges(sites: np.ndarray) -> list[list[int]]:
     """Ascending indices as the start, stop and step of a few ranges."""
     steps = np.diff(sites)
     step = int(np.bincount(steps).argmax()) if len(steps) else 1
@@ -27,7 +27,7 @@ def to_record(model: Description) -> dict[str, Any]:
         parts = zip(model.partitions.items(), model.part_models, strict=True)
         record = {
             "label": model.name,
-            "parts": [[name, _ranges(part.sites), to_record(own)] for (name, part), own in parts],
+            "parts": [[name, as_ranges(part.sites), to_record(own)] for (name, part), own in parts],
         }
         lengths = {} if model.branch_lengths == "scaled" else {"branch_lengths": model.branch_lengths}
         return record | lengths | ({"link": model.links} if model.link else {})

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayeslie.catalogue.combinations import check_combination
-from bayeslie.catalogue.model import Description, Mixture, Model, ModelLike
+from bayeslie.catalogue.model import Description, Mixture, Model, ModelLike, ModelName
 from bayeslie.catalogue.registry import list_models, nearest, registry
 from bayeslie.catalogue.substitution import Substitution
 from bayeslie.errors import InputError, check_choice
@@ -35,6 +35,8 @@ def parse_model(text: ModelLike) -> Description:
     """
     if isinstance(text, Description):
         return text
+    if isinstance(text, ModelName):
+        return text.description
     if isinstance(text, Substitution):
         return Model(text)
     if not isinstance(text, str):
@@ -229,7 +231,9 @@ def _takes_rates(model: Description) -> bool:
 
 def _entries(models: ModelLike | Iterable[ModelLike]) -> Iterator[ModelLike]:
     for entry in [models] if isinstance(models, str) or not isinstance(models, Iterable) else models:
-        if isinstance(entry, str):
+        if isinstance(entry, ModelName):
+            yield entry.description
+        elif isinstance(entry, str):
             yield from filter(None, _split(entry, ","))
         else:
             yield entry

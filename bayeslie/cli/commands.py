@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import bayeslie as bl
-from bayeslie.display import rounded
+from bayeslie.display import rounded, wrapped
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,7 +31,20 @@ def report(**options: Any) -> Output:
 def select(**options: Any) -> Output:
     """Fit many models by maximum likelihood and rank them."""
     table = bl.select(**options)
-    return table, [rounded(table).to_string(), f"tree: {table.attrs['tree_origin']}"]
+    lines = [wrapped(table.attrs["verdict"]), "", rounded(table).to_string()]
+    return table, [*lines, f"tree: {table.attrs['tree_origin']}"]
+
+
+def select_partitions(**options: Any) -> Output:
+    """Choose a model for each part, and merge the parts that are alike."""
+    from bayeslie.results.export import to_scheme
+
+    result = bl.select_partitions(**{"partitions": "charsets"} | options)
+    return result, [
+        *str(result).split("\n")[:2],
+        to_scheme(result).rstrip(),
+        f"tree: {result.problem.sites.origin}",
+    ]
 
 
 def fit(**options: Any) -> Output:
@@ -90,9 +103,9 @@ def symmetry(**options: Any) -> Output:
     return table, [table.to_string(index=False)]
 
 
-def lrt(**options: Any) -> Output:
+def lrt(as_written: bool = False, **options: Any) -> Output:
     """Test each model against the next (default: GTR, RBH, SBH and BH, with +I2)."""
-    table = bl.likelihood_ratio_tests(**options)
+    table = bl.likelihood_ratio_tests(**options, site_model=None if as_written else "auto")
     return table, [table.to_string(index=False), f"tree: {table.attrs['tree_origin']}"]
 
 

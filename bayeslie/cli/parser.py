@@ -29,7 +29,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "of the parts (default: scaled)",
     },
     "--model": {"help": "such as RY8.8+I+G4 (default: those in the partition file, else GTR+G4)"},
-    "--models": {"metavar": "A,B,...", "help": "models, and sets such as lie or all"},
+    "--models": {"metavar": "A,B,...", "help": "models, and sets such as lie or all (default: search)"},
     "--rates": {"type": _names, "metavar": "A,B,...", "help": 'variants of each model, such as ",+I,+G4"'},
     "--screen": {
         "action": argparse.BooleanOptionalAction,
@@ -39,6 +39,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--criterion": {"choices": ["aic", "aicc", "bic"]},
     "--protocol": {"choices": ["woodhams"], "help": "follow Woodhams et al. (2015)"},
     "--replicates": {"type": int, "help": "of the bootstrap"},
+    "--as-written": {"action": "store_true", "help": "do not enrich the site model"},
+    "--no-merge": {"action": "store_false", "dest": "merge", "help": "keep every part apart"},
     "--start": {"help": "a tree to start from (default: neighbour joining)"},
     "--ml": {"action": "store_true", "help": "search by maximum likelihood in place of sampling"},
     "--exhaustive": {"action": "store_true", "help": "with --ml, fit every topology"},
@@ -68,6 +70,11 @@ _COMMANDS: list[tuple[Callable[..., commands.Output], str, tuple[str, ...]]] = [
     (commands.compare, f"{_DATA} {_SWEEP} --screen --blocks {_NUTS}", (".nc", *_TABLES, *_TREES)),
     (commands.report, f"{_DATA} {_SWEEP} --screen --blocks {_NUTS}", (".html", ".nc", *_TABLES, *_TREES)),
     (commands.select, f"{_DATA} {_SWEEP} --criterion --protocol --cores --quiet", _TABLES),
+    (
+        commands.select_partitions,
+        "alignment --tree --partitions --criterion --no-merge --quiet",
+        (".part", ".nc", *_TABLES, *_TREES),
+    ),
     (commands.fit, f"{_DATA} {_MODEL} --cores", (".nc", *_TABLES, *_TREES)),
     (
         commands.sample,
@@ -81,7 +88,7 @@ _COMMANDS: list[tuple[Callable[..., commands.Output], str, tuple[str, ...]]] = [
         (".nc", *_TABLES, *_TREES, ".log", ".trees"),
     ),
     (commands.symmetry, _SITES, _TABLES),
-    (commands.lrt, f"{_DATA} --models --replicates --scheduler --cores --seed --quiet", _TABLES),
+    (commands.lrt, f"{_DATA} --models --as-written --replicates --scheduler --cores --seed --quiet", _TABLES),
     (commands.models, "set_name", ()),
 ]
 
@@ -95,7 +102,8 @@ def make_parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for run, names, suffixes in _COMMANDS:
         command = subparsers.add_parser(
-            run.__name__,
+            run.__name__.replace("_", "-"),
+            aliases=[run.__name__] * ("_" in run.__name__),
             help=run.__doc__,
             description=run.__doc__,
             epilog=f"An output's suffix chooses its format: {', '.join(suffixes)}." if suffixes else None,

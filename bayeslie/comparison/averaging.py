@@ -1,20 +1,22 @@
 """Estimates and properties averaged over models."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayeslie.catalogue.model import Description
+from bayeslie.comparison.lineages import lineages_of
 from bayeslie.comparison.outcome import Outcome
 from bayeslie.data import Tree
 from bayeslie.data.clades import assemble, clades_of
 from bayeslie.errors import check_count
 from bayeslie.likelihood.backend import Named
+from bayeslie.likelihood.partition import Part
 from bayeslie.likelihood.problem import Problem
-from bayeslie.likelihood.scope import suffixes
+from bayeslie.likelihood.transitions import Arrays
 from bayeslie.results.draws import Draws
 from bayeslie.results.labelled import set_record
 from bayeslie.results.labels import BY_DRAW
@@ -73,11 +75,22 @@ def _renumbered(
     }
 
 
-def _root_frequencies(problem: Problem, values: np.ndarray) -> np.ndarray:
-    """Of the variable sites of all parts together."""
-    each = [root * part.sites.weights.sum() for part, (_, root, _) in problem.arrays(values)]
-    total = np.vstack(each).sum(axis=0)
-    return total / total.sum()
+def _root_frequencies(parts: Iterable[tuple[Part, Arrays]]) -> np.ndarray:
+    """Of all the sites of these parts, the invariable ones too."""
+    total = sum(
+        (root.sum(axis=0) + invariant) * part.sites.weights.sum() for part, (_, root, invariant) in parts
+    )
+    return total / np.sum(total)
+
+
+def _meaning(part: Part, key: str) -> list[bool]:
+    """Equal for the models in which a part's parameter means the same.
+
+    Beside invariable sites, a gamma's shape is that of the other sites alone. So is the equilibrium of a rate
+    matrix, if they have a composition of their own.
+    """
+    kinds = ("shared", "free") if key == "gamma_shape" else ("free",)
+    return [each.invariant in kinds for each in part.site_model.members]
 
 
 def _scheme(problem: Problem) -> list[tuple[str, bytes]]:
@@ -88,14 +101,24 @@ def _comparable(draws: Draws, leader: Problem, rooted: bool) -> Named:
     """What has the same meaning in other models."""
     problem, named = draws.problem, draws.describe()
     target = leader.sites.on(leader.sites.tree.unrooted())
-    names = ["rate_matrix", "frequencies", "tree_length", "gamma_shape"]
-    if (scheme := _scheme(problem)) and scheme == _scheme(leader):
-        names += ["part_rate", *(f"{name}_{each}" for name in names for each in suffixes(dict(scheme)))]
-    common = {
-        name: named[name] for name in names if name in named and not {"edge", "group"} & {*named[name][0]}
-    }
-    if "frequencies" not in common:
-        common["frequencies"] = ("base",), np.array([_root_frequencies(*draw) for draw in draws])
+    common, arrays = (
+        {"tree_length": named["tree_length"]},
+        [problem.arrays(values) for values in draws.values],
+    )
+    common["frequencies"] = ("base",), np.array([_root_frequencies(each) for each in arrays])
+    is_same = _scheme(problem) == _scheme(leader)
+    if is_same and "part_rate" in named:
+        common["part_rate"] = named["part_rate"]
+    for at, part in enumerate(problem.parts if is_same else ()):
+        if part.name:
+            own = np.array([_root_frequencies(each[at : at + 1]) for each in arrays])
+            common[f"frequencies{part.ending}"] = ("base",), own
+        for key in ("rate_matrix", "gamma_shape"):
+            # A linked parameter has no ending.
+            name = next((each for each in (key + part.ending, key) if each in named), None)
+            is_plain = name is not None and not {"edge", "group"} & {*named[name][0]}
+            if name and is_plain and _meaning(part, key) == _meaning(leader.parts[at], key):
+                common[name] = named[name]
     if draws.parents is not None:
         common |= _renumbered(problem, draws.parents, named["branch_length"][1], target.tree.taxa, rooted)
     elif set(target.splits_of(problem.sites.tree)) == set(target.tree.splits):
@@ -158,6 +181,7 @@ def _properties(model: Description) -> dict[str, str]:
             "frequency_df": each.substitution.frequency_df,
             "+I": each.invariant is not None,
             "+G": each.has_gamma,
+            "lineages": lineages_of(model),
         }
         for each in model.members
     ]

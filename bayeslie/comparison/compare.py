@@ -2,110 +2,102 @@
 
 import contextlib
 import itertools
-import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
-
-import numpy as np
-import xarray as xr
+from typing import TYPE_CHECKING, NamedTuple
 
 from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.catalogue.strings import JOINT_RATES
 from bayeslie.comparison.criteria import Blocks, block_numbers
 from bayeslie.comparison.finished import are_posteriors, compare_finished
-from bayeslie.comparison.outcome import Outcome, sample_and_score, with_data
+from bayeslie.comparison.lineages import log_weights, prior_by_lineages
+from bayeslie.comparison.outcome import Outcome
 from bayeslie.comparison.result import Comparison, ModelPrior, masses
+from bayeslie.comparison.sampling import Sampling
 from bayeslie.comparison.select import warn_of
 from bayeslie.data import AlignmentSource
 from bayeslie.data.partitions import PartitionSource
-from bayeslie.errors import InputError, InterruptedWarning, check_count
+from bayeslie.errors import InputError, check_count
 from bayeslie.inference.mcmc.driver import check_size
 from bayeslie.inference.ml.many import fit_all
-from bayeslie.inference.ml.maximum import first_guess
+from bayeslie.inference.ml.maximum import refit
 from bayeslie.inference.prepare import Trees, prepare_each
 from bayeslie.inference.runtime.folder import Folder
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.workers import Workers, working
+from bayeslie.inference.selection.search import search_models
 from bayeslie.likelihood.build import build_problems, expand
-from bayeslie.likelihood.inputs import Outgroup
+from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.parameters import Priors
 from bayeslie.likelihood.problem import Problem
-from bayeslie.progress import progress
-from bayeslie.results.fit import Fit, criteria
-from bayeslie.results.labelled import observed_data
-from bayeslie.results.record import Record
+from bayeslie.results.fit import Fit
 from bayeslie.results.storage import PathLike
 from bayeslie.seeds import Seed, choose_seed
 
 if TYPE_CHECKING:
     from distributed import Client
 
-# AIC foretells LOO, and BIC the evidence. A model this far behind on both has about 1 / 1000 of the weight.
-_SCREEN_MARGIN = 14.0
 _FIRST_DRAWS = 650
 
-
-def could_matter(
-    problems: Sequence[Problem], fits: Sequence[Fit | Exception], log_prior: np.ndarray
-) -> list[int]:
-    """The models that screening cannot rule out."""
-    scores, hopes = np.full((2, len(fits), 2), np.inf)
-    for index, (problem, best) in enumerate(zip(problems, fits, strict=True)):
-        hopes[index] = -np.inf
-        if isinstance(best, Fit) and best.converged:
-            # A prior that shrinks edges together can make their parameters cost as little as one unit of
-            # AIC each, which is what they gain when they fit noise.
-            extra = best.n_parameters - problem.n_central_parameters
-            n_sites, penalty = problem.sites.alignment.n_observed_sites, np.array([0, -2 * log_prior[index]])
-            hope = criteria(best.log_likelihood - extra / 2, problem.n_central_parameters, n_sites)
-            scores[index], hopes[index] = penalty + np.array(
-                [[best.aic, best.bic], [hope["aic"], hope["bic"]]]
-            )
-    return np.flatnonzero((hopes <= scores.min(axis=0) + _SCREEN_MARGIN).any(axis=1)).tolist()
+type PriorsByModel = Priors | Callable[[Description], Priors] | None
 
 
-def _sample_all(
-    outcomes: dict[int, Outcome], settings: Settings, workers: Workers, folder: Folder, progressbar: bool
-) -> dict[int, Outcome]:
-    results: dict[int, xr.DataTree | Exception] = {
-        index: stored for index in outcomes if (stored := folder.read_posterior(index)) is not None
-    }
-    waiting = [index for index in outcomes if index not in results]
-    cores = workers.cores if len(waiting) < 3 and workers.client is None else 1
-    tasks = [
-        (
-            each.problem,
-            first_guess(each.problem, each.fit) if isinstance(each.fit, Fit) else each.problem.start,
-            settings,
-            each.blocks,
-            folder.seed,
-            cores,
-        )
-        for each in map(outcomes.__getitem__, waiting)
+class _Candidates(NamedTuple):
+    labels: list[str]
+    problems: list[Problem]
+    fits: list[Fit] | None = None  # if a search has made them
+    finalists: list[str] | None = None
+
+
+def _listed(
+    by_tree: dict[str, Inputs], labelled: dict[str, Description], priors: PriorsByModel
+) -> _Candidates:
+    problems = [
+        each for inputs in by_tree.values() for each in build_problems(inputs, labelled.values(), priors)
     ]
-    try:
-        with progress(len(outcomes), "sampling", "models", progressbar) as bar:
-            bar.update(len(results))
-            for position, result in Workers(workers.cores, workers.client).attempt(sample_and_score, tasks):
-                index = waiting[position]
-                results[index] = result
-                if not isinstance(result, Exception):
-                    folder.write_posterior(index, result)
-                bar.update()
-    except KeyboardInterrupt:
-        if not results:
-            raise
-        warnings.warn(
-            "Interrupted: the table ranks only the models that had finished.", InterruptedWarning, 3
-        )
-        results = dict.fromkeys(waiting, RuntimeError("interrupted")) | results
-    observed = observed_data(next(iter(outcomes.values())).problem)
-    for index, result in results.items():
-        if not isinstance(result, Exception):
-            problem = outcomes[index].problem
-            results[index] = with_data(result, problem, Record.of(problem, "nuts"), observed)
-    return {index: replace(each, posterior=results[index]) for index, each in outcomes.items()}
+    return _Candidates([_on_tree(label, name) for name in by_tree for label in labelled], problems)
+
+
+def _on_tree(label: str, tree: str) -> str:
+    return f"{label} @ {tree}" if tree else label
+
+
+def _searched(
+    by_tree: dict[str, Inputs], partitions: PartitionSource | None, priors: PriorsByModel, progressbar: bool
+) -> _Candidates:
+    labels, problems, fits, finalists = [], [], [], []
+    for name, inputs in by_tree.items():
+        search = search_models(inputs, partitions, "bic", progressbar)
+        own = {model: _on_tree(label, name) for model, label in search.labels.items()}
+        labels += own.values()
+        finalists += [own[model] for model in search.finalists]
+        problems += (built := build_problems(search.inputs, own, priors))
+        fits += [
+            _under(problem, search.trials.fits[model]) for problem, model in zip(built, own, strict=True)
+        ]
+    return _Candidates(labels, problems, fits, finalists)
+
+
+def _under(problem: Problem, found: Fit) -> Fit:
+    """The search knows no priors, so a value that they fix is put in afterwards."""
+    is_held = len(problem.without_prior.free) < len(found.problem.free)
+    return refit(problem, found) if is_held else replace(found, problem=problem.without_prior)
+
+
+def _named(
+    models: ModelLike | Iterable[ModelLike] | None,
+    rates: str | Iterable[str] | None,
+    root_frequencies: str | None,
+    partitions: PartitionSource | None,
+) -> dict[str, Description]:
+    variants = rates if rates is None else [rates] if isinstance(rates, str) else list(rates)
+    labelled = expand("all" if models is None else models, variants, root_frequencies, partitions)
+    if models is None and partitions is None:
+        for name, variant in itertools.product(("RBH", "SBH", "BH"), variants or JOINT_RATES):
+            # Those that cannot take an option are left out.
+            with contextlib.suppress(InputError):
+                labelled |= expand(name, variant, root_frequencies, None)
+    return labelled
 
 
 def compare(
@@ -114,7 +106,7 @@ def compare(
     *,
     tree: Trees | None = None,
     rates: str | Iterable[str] | None = None,
-    priors: Priors | Callable[[Description], Priors] | None = None,
+    priors: PriorsByModel = None,
     model_prior: ModelPrior = None,
     outgroup: Outgroup = None,
     root_frequencies: str | None = None,
@@ -138,8 +130,9 @@ def compare(
     alignment
         Or a dict of finished posteriors by label, such as those of `sample_trees`, to rank as they are.
     models, rates
-        Models and sets, and the variants of site rates to cross them with. By default, the sets "all" and
-        "joint", screened.
+        Models and sets, and the variants of site rates to cross them with. By default, a search chooses
+        the substitution model, the site model and the lineages, and its finalists are screened and sampled.
+        With `rates` or `root_frequencies` alone, the models are the sets "all" and "joint", screened.
     tree
         One tree, or several in a list, a dict or a file. Each model then has a row on each tree.
     priors
@@ -147,7 +140,7 @@ def compare(
     model_prior
         Prior weights of the models: a dict, in which a missing model has one, or a function of the model.
     screen
-        Fit every model by maximum likelihood, and sample only those that could matter.
+        Sample only the models that could be first by elpd, or hold 1% of the probability.
     blocks
         Leave out whole blocks of sites, as in `loo`.
     folder
@@ -169,33 +162,34 @@ def compare(
         warn_of(result.doubts)
         return result
     check_count("chains times draws", settings.chains * (settings.draws or _FIRST_DRAWS), least=25)
-    variants = rates if rates is None else [rates] if isinstance(rates, str) else list(rates)
-    labelled = expand("all" if models is None else models, variants, root_frequencies, partitions)
-    if models is None and partitions is None:
-        for name, variant in itertools.product(("RBH", "SBH", "BH"), variants or JOINT_RATES):
-            # By default, those that cannot take an option are left out.
-            with contextlib.suppress(InputError):
-                labelled |= expand(name, variant, root_frequencies, None)
+    searches = models is None and rates is None and root_frequencies is None
+    labelled = {} if searches else _named(models, rates, root_frequencies, partitions)
     with working():
         by_tree = prepare_each(alignment, tree, outgroup)
-        problems = [
-            each for inputs in by_tree.values() for each in build_problems(inputs, labelled.values(), priors)
-        ]
-        labels = [f"{label} @ {name}" if name else label for name in by_tree for label in labelled]
-        prior = masses(
-            model_prior, {label: each.model for label, each in zip(labels, problems, strict=True)}, 1.0
+        blocks = block_numbers(blocks, next(iter(by_tree.values())).alignment.n_sites)
+        labels, problems, found, finalists = (
+            _searched(by_tree, partitions, priors, progressbar)
+            if searches
+            else _listed(by_tree, labelled, priors)
         )
-        check_size(max(problems, key=lambda problem: len(problem.start)), settings)
-        blocks = block_numbers(blocks, problems[0].sites.alignment.n_sites)
+        by_label = {label: each.model for label, each in zip(labels, problems, strict=True)}
+        prior, rows = masses(model_prior, by_label, 1.0), [labels.index(each) for each in finalists or labels]
+        if finalists is not None:
+            prior = masses(prior * prior_by_lineages(by_label, finalists), by_label, 0.0)
+        check_size(max((problems[at] for at in rows), key=lambda problem: len(problem.start)), settings)
         store = Folder(folder, problems, settings, blocks, random_seed)
-        fits = fit_all(problems, workers, store, progressbar, n_trees=len(by_tree))
-        outcomes = {at: Outcome(problem, fits[at], None, blocks) for at, problem in enumerate(problems)}
-        chosen = list(outcomes)
-        if models is None if screen is None else screen:
-            chosen = could_matter(problems, fits, np.log(prior.to_numpy() + 1e-300))
-        outcomes |= _sample_all(
-            {index: outcomes[index] for index in chosen}, settings, workers, store, progressbar
+        fits = found or fit_all(problems, workers, store, progressbar, n_trees=len(by_tree))
+        outcomes = [Outcome(problem, fit, None, blocks) for problem, fit in zip(problems, fits, strict=True)]
+        is_by_lineages = searches and model_prior is None
+        sampling = Sampling(
+            outcomes,
+            log_weights(outcomes, prior, searched=is_by_lineages),
+            settings,
+            workers,
+            store,
+            progressbar,
         )
-        result = Comparison(dict(zip(labels, outcomes.values(), strict=True)), prior)
+        outcomes = sampling.run(sorted(rows), screen=models is None if screen is None else screen)
+        result = Comparison(dict(zip(labels, outcomes, strict=True)), prior, searched=is_by_lineages)
     warn_of(result.doubts)
     return result

@@ -10,6 +10,7 @@ import xarray as xr
 
 from bayeslie.comparison.criteria import Scores, Units, can_refit, refit_high_k, score, units_of
 from bayeslie.comparison.evidence import Evidence, estimate_evidence, evidence_over_trees, whitened
+from bayeslie.comparison.screening import Ceiling, bound
 from bayeslie.data import Tree, read_tree
 from bayeslie.errors import InputError
 from bayeslie.inference.mcmc.driver import complete
@@ -23,6 +24,9 @@ from bayeslie.results.labels import BY_DRAW, arranged
 from bayeslie.results.record import Record
 from bayeslie.results.recover import Posterior, record_of
 
+# A model whose log probability is so far under the best has less than 0.7% of the whole.
+NEGLIGIBLE = 5.0
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -32,6 +36,23 @@ class Outcome:
     fit: Fit | Exception
     posterior: xr.DataTree | Exception | None = None
     blocks: np.ndarray | None = None
+    estimate: Ceiling | None = None  # of screening
+
+    @property
+    def ceiling(self) -> Ceiling:
+        return self.estimate or bound(self.fit)
+
+    @property
+    def is_ranked(self) -> bool:
+        return isinstance(self.posterior, xr.DataTree) and bool(self.posterior.attrs["converged"])
+
+    @property
+    def elpd(self) -> float:
+        return float(self.scores.loo @ self.units.counts)
+
+    @property
+    def log_evidence(self) -> float:
+        return float(self.recovered.result.attrs["log_evidence"])
 
     @property
     def is_sampled(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -11,14 +12,16 @@ import xarray as xr
 
 from bayeslie.catalogue import parse_model
 from bayeslie.catalogue.model import Description
+from bayeslie.comparison import verdict
 from bayeslie.comparison.averaging import average, support
+from bayeslie.comparison.lineages import ONE_PROCESS, lineages_of, log_weights
 from bayeslie.comparison.outcome import Outcome
 from bayeslie.comparison.psis import good_k
 from bayeslie.comparison.select import ml_row
-from bayeslie.comparison.table import tabulate
+from bayeslie.comparison.table import UNSAMPLED, holes_in, tabulate
 from bayeslie.comparison.weights import from_logs
 from bayeslie.data import Tree
-from bayeslie.display import card, frame, rounded
+from bayeslie.display import card, frame, rounded, tag, wrapped
 from bayeslie.errors import InputError, check_choice
 from bayeslie.results.fit import Fit
 from bayeslie.seeds import Seed, make_generator
@@ -32,6 +35,8 @@ _WEIGHTS = {
     "pseudo_bma": "pseudo_bma_weight",
     "waic": "waic_weight",
 }
+_NEGLIGIBLE_ELPD = 4
+_SURE = 0.95
 _SHOWN = [
     *("rank", "elpd", "se", "elpd_diff", "dse", "p", "pareto_k", "weight", "probability"),
     *("converged", "log_likelihood", "aic", "bic"),
@@ -89,11 +94,20 @@ def masses(given: ModelPrior, models: Mapping[str, Description], missing: float)
 class Comparison:
     """The `table` of a comparison, with each model's posterior in `fits` and its maximum in `ml_fits`."""
 
-    def __init__(self, outcomes: dict[str, Outcome], model_prior: ModelPrior = None) -> None:
+    def __init__(
+        self, outcomes: dict[str, Outcome], model_prior: ModelPrior = None, *, searched: bool = False
+    ) -> None:
+        """If the models were `searched`, their probabilities are set by the kinds of lineages."""
+        self.searched = searched
         self.outcomes, self.models = outcomes, {label: each.problem.model for label, each in outcomes.items()}
         self.model_prior = masses(model_prior, self.models, 1.0)
-        with np.errstate(divide="ignore"):
-            self.table = tabulate(outcomes, np.log(self.model_prior))
+        log_prior = pd.Series(
+            log_weights(outcomes.values(), self.model_prior, searched=searched), list(outcomes)
+        )
+        self.table, self.holes = (
+            tabulate(outcomes, log_prior, searched=searched),
+            holes_in(outcomes, log_prior),
+        )
         ordered = [(label, outcomes[label]) for label in self.table.index]
         self.fits = ByModel(
             {key: each.posterior for key, each in ordered if isinstance(each.posterior, xr.DataTree)},
@@ -154,6 +168,8 @@ class Comparison:
         doubts = []
         for label, row in self.table.iterrows():
             outcome = self.outcomes[str(label)]
+            if row["status"] == "tried":
+                continue
             if row["status"] not in ("ok", "screened"):
                 doubts.append(f"{label} is not ranked: {row['status']}.")
             elif (ml_status := ml_row(outcome.fit)["status"]) != "ok":
@@ -164,20 +180,77 @@ class Comparison:
                 )
         return doubts
 
+    @cached_property
+    def verdict(self) -> str:
+        """The answer, in a few sentences."""
+        ranked = self.table[self.table["converged"]]
+        if self.holes or ranked.empty:
+            leader = f" Of the others, {ranked.index[0]} predicts best." if len(ranked) else ""
+            return verdict.unknown_winner(self.holes or list(self.table.index)) + leader
+        best = self.outcomes[ranked.index[0]]
+        drawn = best.recovered.draws.choose(
+            min(verdict.n_replicates(best.problem), best.n_draws), make_generator(0)
+        )
+        others = [self.models[label] for label in self.table.sort_values("bic").index]
+        sentences = [
+            *self._ranking(ranked),
+            verdict.sites_sentence(best.problem.model),
+            self._lineages(ranked),
+            verdict.checks_sentence(list(drawn)),
+            verdict.iqtree_sentence(best.problem.model, others),
+        ]
+        return " ".join(sentences)
+
+    def _ranking(self, ranked: pd.DataFrame) -> Iterator[str]:
+        yield f"{ranked.index[0]} predicts best of the {len(self.table)} models tried."
+        others = ranked.iloc[1:]
+        close = others.index[-others["elpd_diff"] < np.maximum(2 * others["dse"], _NEGLIGIBLE_ELPD)]
+        yield (
+            f"Cross-validation cannot tell it from {verdict.named(list(close))}."
+            if len(close)
+            else "Cross-validation sets it apart from all the others."
+        )
+        if (probability := ranked["probability"]).notna().all():
+            likeliest = "It" if probability.idxmax() == ranked.index[0] else probability.idxmax()
+            yield f"{likeliest} is the most probable, with {probability.max():.2f} among the models tried."
+
+    def _lineages(self, ranked: pd.DataFrame) -> str:
+        differs = pd.Series({label: lineages_of(self.models[label]) != ONE_PROCESS for label in ranked.index})
+        weights = self.weights()
+        total = float(weights[differs].sum())
+        sides = [weights[side] for side in (differs == (total > 0.5), differs != (total > 0.5))]
+        best, rival = (self.outcomes[each.idxmax()].problem if len(each) else None for each in sides)
+        assert best is not None
+        kind = "probability" if weights.name == "probability" else "stacking weight"
+        if (
+            rival is None
+            and total < 0.5
+            and any(lineages_of(each) != ONE_PROCESS for each in self.models.values())
+        ):
+            return "Once that is allowed for, there is no evidence that lineages differ."
+        return verdict.lineages_sentence(
+            best,
+            rival,
+            f"{kind} {total:.2f} that they do",
+            is_settled=total < 0.5 or total > _SURE,
+            searched=self.searched,
+        )
+
     @property
     def notes(self) -> list[str]:
         """What a reader of the table must also know."""
         notes = self.doubts
-        if n_screened := int((self.table["status"] == "screened").sum()):
-            notes.append(f"{n_screened} more rows were only screened by maximum likelihood; see the table.")
+        if n_unsampled := int(self.table["status"].isin(UNSAMPLED).sum()):
+            notes.append(f"{n_unsampled} more rows were only fitted by maximum likelihood; see the table.")
         origins = dict.fromkeys(str(each.problem.sites.origin) for each in self.outcomes.values())
         return [*notes, f"tree: {'; '.join(origins)}"]
 
     def _shown(self) -> pd.DataFrame:
-        return rounded(self.table.loc[self.table["status"] != "screened", _SHOWN])
+        return rounded(self.table.loc[~self.table["status"].isin(UNSAMPLED), _SHOWN])
 
     def __repr__(self) -> str:
-        return "\n".join([self._shown().to_string(), *self.notes])
+        return "\n".join([wrapped(self.verdict), "", self._shown().to_string(), *self.notes])
 
     def _repr_html_(self) -> str:
-        return card("Models, ranked by cross-validation", frame(self._shown()), notes=self.notes)
+        title = "Models, ranked by cross-validation"
+        return card(title, tag("p", self.verdict), frame(self._shown()), notes=self.notes)

@@ -6,6 +6,7 @@ import xarray as xr
 
 from bayeslie.comparison.outcome import Outcome, with_data
 from bayeslie.comparison.result import Comparison
+from bayeslie.comparison.screening import Ceiling
 from bayeslie.results.fit import Fit
 from bayeslie.results.fits import estimates_of, fit_from
 from bayeslie.results.labelled import constant_data, observed_data
@@ -36,11 +37,14 @@ def comparison_groups(result: Comparison) -> xr.DataTree:
         own["constant_data"] = constant_data(problem, record)
         if isinstance(fit, Fit):
             own["estimates"] = estimates_of(fit)
+        if outcome.estimate is not None:
+            attrs["ceiling"] = list(outcome.estimate)
         failures = {"fit_failure": fit, "posterior_failure": posterior}
         attrs |= {name: str(each) for name, each in failures.items() if isinstance(each, Exception)}
         groups[f"model{index}"] = xr.Dataset(attrs=attrs)
         groups |= {f"model{index}/{name}": group for name, group in own.items()}
-    return xr.DataTree.from_dict(groups | {"/": xr.Dataset(attrs={"n_models": len(result.outcomes)})})
+    facts = {"n_models": len(result.outcomes), "searched": int(result.searched)}
+    return xr.DataTree.from_dict(groups | {"/": xr.Dataset(attrs=facts)})
 
 
 def whole_comparison(groups: xr.DataTree) -> Comparison:
@@ -53,6 +57,7 @@ def whole_comparison(groups: xr.DataTree) -> Comparison:
         own = groups.children[f"model{index}"].copy()
         label, record = own.attrs.pop("label"), record_of(own)
         prior[label], problem = float(own.attrs.pop("model_prior")), problems.of(record)
+        estimate = Ceiling(*own.attrs.pop("ceiling")) if "ceiling" in own.attrs else None
         fit = (
             fit_from(problem, own.children["estimates"])
             if "estimates" in own
@@ -64,5 +69,5 @@ def whole_comparison(groups: xr.DataTree) -> Comparison:
             posterior = with_data(own.drop_nodes("estimates", errors="ignore"), problem, record, observed)
         elif "posterior_failure" in own.attrs:
             posterior = RuntimeError(own.attrs["posterior_failure"])
-        outcomes[label] = Outcome(problem, fit, posterior, blocks)
-    return Comparison(outcomes, prior)
+        outcomes[label] = Outcome(problem, fit, posterior, blocks, estimate)
+    return Comparison(outcomes, prior, searched=bool(groups.attrs.get("searched")))

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayeslie.comparison.criteria import Units, total_and_error
-from bayeslie.comparison.outcome import Outcome
+from bayeslie.comparison.lineages import probabilities
+from bayeslie.comparison.outcome import NEGLIGIBLE, Outcome
 from bayeslie.comparison.select import Row, ml_row
 from bayeslie.comparison.weights import from_logs, pseudo_bma, stacking
 
@@ -16,6 +17,7 @@ COLUMNS = [
     *("log_evidence", "evidence_se", "log_bayes_factor", "probability"),
     *("converged", "status", "rhat", "ess", "log_likelihood", "n_parameters", "aic", "aicc", "bic"),
 ]
+UNSAMPLED = ("screened", "tried")  # ruled out, or passed over by the search
 
 
 def common_units(every: Sequence[Units]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -31,9 +33,25 @@ def common_units(every: Sequence[Units]) -> tuple[np.ndarray, list[np.ndarray]]:
     return counts.astype(float), [units.of_site[sites[examples]] for units in every]
 
 
-def tabulate(outcomes: Mapping[str, Outcome], log_prior: pd.Series) -> pd.DataFrame:
+def holes_in(outcomes: Mapping[str, Outcome], log_prior: pd.Series) -> list[str]:
+    """The models that were to be sampled, have no rank, and could hold more than a negligible probability."""
+    logs = [each.log_evidence + log_prior[label] for label, each in outcomes.items() if each.is_ranked]
+    least = np.fmax.reduce(logs, initial=-np.inf) - NEGLIGIBLE
+    return [
+        label
+        for label, each in outcomes.items()
+        if each.posterior is not None
+        and not each.is_ranked
+        and log_prior[label] > -np.inf
+        and each.ceiling.log_evidence + log_prior[label] >= least
+    ]
+
+
+def tabulate(outcomes: Mapping[str, Outcome], log_prior: pd.Series, *, searched: bool) -> pd.DataFrame:
     """A row for each model, best first. Only a posterior that has converged has a rank and weights."""
     table = pd.DataFrame(map(_row, outcomes.values()), pd.Index(outcomes, name="model"), COLUMNS)
+    passed_over = [key for key, each in outcomes.items() if each.posterior is None and log_prior[key] == -np.inf]
+    table.loc[passed_over, "status"] = "tried"
     table = table.sort_values(["converged", "elpd", "aic"], ascending=[False, False, True], kind="stable")
     ranked = table.index[table["converged"]]
     if len(ranked):
@@ -48,10 +66,13 @@ def tabulate(outcomes: Mapping[str, Outcome], log_prior: pd.Series) -> pd.DataFr
             "pseudo_bma_weight": pseudo_bma(scores, counts),
             "waic_weight": from_logs(table.loc[ranked, "elpd_waic"].to_numpy()),
             "log_bayes_factor": evidence - evidence.max(),
-            # One model with no evidence could hold any share of the probability.
-            "probability": from_logs((evidence + log_prior[ranked]).to_numpy())
-            + 0 * evidence.sum(skipna=False),
+            "probability": probabilities({label: outcomes[label].problem for label in ranked}, evidence)
+            if searched
+            else from_logs((evidence + log_prior[ranked]).to_numpy()),
         }
+        # One model with no evidence could hold any share of the probability.
+        if evidence.isna().any() or holes_in(outcomes, log_prior):
+            del columns["probability"]
         for name, column in columns.items():
             table.loc[ranked, name] = column
         table.loc[ranked, ["elpd_diff", "dse"]] = [total_and_error(row - scores[0], counts) for row in scores]

@@ -148,8 +148,7 @@ def _scopes(workspace: Workspace, sites: Sites, model: Partitioned) -> dict[str,
     }
 
     def of(names: Sequence[str]) -> Sites:
-        columns = np.concatenate([model.partitions[name].sites for name in names])
-        return Sites(sites.alignment.take_sites(columns), sites.tree, cores=sites.cores)
+        return sites.take(np.concatenate([model.partitions[name].sites for name in names]))
 
     links = {
         kind: ("", sites)

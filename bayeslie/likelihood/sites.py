@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _CHUNK_CELLS = 2**21
 _NARROWEST_CHUNK = 1024  # patterns; fewer would lose repeats
 
 _threads = functools.cache(ThreadPoolExecutor)
+_PARTS: "WeakKeyDictionary[Sites, WeakValueDictionary[bytes, Sites]]" = WeakKeyDictionary()
 
 
 class Sketch(NamedTuple):
@@ -42,6 +44,12 @@ class Sites:
         other = Sites(self.alignment, tree, origin or self.origin, cores=self.cores)
         vars(other).update(constant=self.constant, weights=self.weights, frequencies=self.frequencies)
         return other
+
+    def take(self, columns: np.ndarray) -> "Sites":
+        """Some of the sites. Models that have a part in common share it, while any of them is in use."""
+        if (part := _PARTS.setdefault(self, WeakValueDictionary()).get(key := columns.tobytes())) is None:
+            part = _PARTS[self][key] = Sites(self.alignment.take_sites(columns), self.tree, cores=self.cores)
+        return part
 
     @property
     def left_out(self) -> Mapping[str, str]:

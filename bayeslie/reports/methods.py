@@ -100,6 +100,11 @@ def _priors(result: Comparison) -> str:
 
 def _model_prior(result: Comparison) -> str:
     prior = result.model_prior
+    if result.searched:
+        return (
+            "a prior of 0.5 on one process and 0.1 on each way in which lineages can differ, each of which "
+            "was given the evidence of its best model"
+        )
     if np.allclose(prior, prior.iloc[0], rtol=1e-9, atol=0):
         return "equal prior probabilities"
     proportions = ", ".join(f"{label} {prior[label]:.3g}" for label in result.fits)
@@ -132,8 +137,16 @@ def _models(result: Comparison) -> Iterator[str]:
     topology = "sampled" if is_sampled else "held fixed"
     yield f"The topology was {topology} (tree: {'; '.join(origins)})."
     yield "Pairs of sequences were tested for symmetry (Bowker 1948; Stuart 1955; Ababneh et al. 2006)."
+    if n_tried := (result.table["status"] == "tried").sum():
+        yield (
+            "The models came from a search by BIC over substitution models, site models and lineages, which "
+            f"passed over {n_tried} of them."
+        )
     if n_screened := (result.table["status"] == "screened").sum():
-        yield f"Maximum likelihood ruled out {n_screened} candidates by AIC and BIC before sampling."
+        yield (
+            f"Before sampling, {n_screened} candidates were ruled out by their maximum likelihood or by a "
+            "normal approximation to their posterior."
+        )
 
 
 def _inference(result: Comparison, weights: Weights) -> Iterator[str]:

@@ -28,6 +28,7 @@ tbody tr:nth-child(even) { background: #f4f6f8 }
 figure { margin: 1.4em 0; break-inside: avoid }
 figcaption { font-size: 13px; color: #555 }
 img { max-width: 100% }
+.verdict { border-left: 4px solid #0072b2; background: #eef5fa; padding: .6em .8em }
 .warning { border-left: 4px solid #d55e00; background: #fdf1e8; padding: .4em .8em }
 @media print { nav { display: none } .scrolling { max-height: none !important } }
 """)

@@ -13,13 +13,14 @@ from matplotlib.figure import Figure
 from bayeslie.analysis.adequacy import predictive_checks
 from bayeslie.analysis.symmetry import symmetry_tests
 from bayeslie.comparison.result import Comparison, Weights
+from bayeslie.comparison.table import UNSAMPLED
 from bayeslie.data import BASES
 from bayeslie.display import Html, facts, frame, join, numbers, rounded, tag
 from bayeslie.errors import InputError
 from bayeslie.likelihood.sites import Sites
 from bayeslie.plots.checks import TESTS, plot_checks, plot_symmetry
 from bayeslie.plots.nesting import plot_nesting
-from bayeslie.plots.ranking import plot_comparison, plot_elpd_differences, weight_name
+from bayeslie.plots.ranking import plot_comparison, plot_elpd_differences
 from bayeslie.plots.rates import plot_rate_matrix
 from bayeslie.plots.trees import plot_tree
 from bayeslie.results.convergence import LARGEST_RHAT, MOST_DIVERGENT, SMALLEST_ESS
@@ -27,7 +28,6 @@ from bayeslie.results.export import columns
 
 _LEVEL = 0.05
 _RANKED = ["rank", "elpd", "elpd_diff", "dse", "p", "weight", "log_evidence", "probability", "aic", "bic"]
-_NEGLIGIBLE_ELPD = 4
 
 
 def gathered(parts: Iterator[Html]) -> Html:
@@ -62,19 +62,8 @@ def sites_of(result: Comparison) -> Sites:
 
 
 def summary(result: Comparison) -> Iterator[Html]:
+    yield tag("p", result.verdict, class_="verdict")
     yield from map(_warning, result.doubts)
-    likeliest, ranked = result.weights(), result.table.dropna(subset="rank")
-    others = ranked.iloc[1:]
-    close = others.index[-others["elpd_diff"] < np.maximum(2 * others["dse"], _NEGLIGIBLE_ELPD)]
-    margin = f"two standard errors or {_NEGLIGIBLE_ELPD} units of elpd"
-    yield tag(
-        "p",
-        tag("strong", ranked.index[0]),
-        f" predicts best of the {len(ranked)} ranked. ",
-        f"Within {margin} of it: {', '.join(close) or 'no other'}. ",
-        tag("strong", likeliest.idxmax()),
-        f" has the highest {weight_name(likeliest)}, {likeliest.max():.2f}.",
-    )
 
 
 def data(result: Comparison) -> Iterator[Html]:
@@ -114,7 +103,7 @@ def data(result: Comparison) -> Iterator[Html]:
 
 
 def comparison(result: Comparison, weights: Weights) -> Iterator[Html]:
-    is_screened = result.table["status"] == "screened"
+    is_screened = result.table["status"].isin(UNSAMPLED)
     yield tag(
         "p",
         "elpd is the log probability with which a model predicts data that were left out, dse the standard "
@@ -124,7 +113,11 @@ def comparison(result: Comparison, weights: Weights) -> Iterator[Html]:
     yield frame(rounded(result.table.loc[~is_screened, _RANKED]))
     if is_screened.any():
         screened = rounded(result.table.loc[is_screened, ["log_likelihood", "n_parameters", "aic", "bic"]])
-        yield tag("details", tag("summary", f"{len(screened)} more, only screened"), frame(screened))
+        yield tag(
+            "details",
+            tag("summary", f"{len(screened)} more, only fitted by maximum likelihood"),
+            frame(screened),
+        )
     yield _figure(lambda: plot_comparison(result), "The models by elpd.")
     if result.table["rank"].count() > 1:
         yield _figure(lambda: plot_elpd_differences(result), "Where along the alignment the models differ.")
@@ -178,7 +171,7 @@ def adequacy(result: Comparison, weights: Weights) -> Iterator[Html]:
 
 
 def convergence(result: Comparison) -> Iterator[Html]:
-    table = result.table[result.table["status"] != "screened"]
+    table = result.table[~result.table["status"].isin(UNSAMPLED)]
     yield tag(
         "p",
         f"{table['converged'].sum()} of {len(table)} posteriors converged. That needs every R-hat under "

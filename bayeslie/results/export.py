@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayeslie.catalogue.dialects import has_scheme, scheme_rows
 from bayeslie.data import Tree, read_tree, trees_to_nexus
 from bayeslie.errors import InputError
 from bayeslie.results.fit import Fit
@@ -89,10 +90,12 @@ def to_json(result: object) -> str:
     facts = dict(getattr(result, "attrs", {}))
     if isinstance(result, Fit):
         facts = {
-            "model": result.model,
+            "model": str(result.model),
             "tree": result.tree.to_newick(),
             "tree_origin": str(result.problem.sites.origin),
         }
+    if isinstance(verdict := getattr(result, "verdict", None), str):
+        facts = {"verdict": verdict} | facts
     if hasattr(result, "notes"):
         facts["notes"] = result.notes
     # pandas writes NaN and infinity as null, as strict JSON needs.
@@ -175,7 +178,24 @@ def to_nexus(result: object) -> str:
         )
         if record_of(result).sampler == "shifts":
             annotations["shift"] = by_edge(tree, posterior["shift"].mean(BY_DRAW).to_series().to_dict())
-    return tree.to_nexus(annotations)
+    return tree.to_nexus(annotations) + _sets_block(result)
+
+
+def _sets_block(result: object) -> str:
+    if not (isinstance(result, Fit) and has_scheme(result.problem.model)):
+        return ""
+    rows = scheme_rows(result.problem.model)
+    charsets = "".join(f"  charset {name} = {' '.join(ranges)};\n" for name, _, ranges in rows)
+    models = ", ".join(f"{model}: {name}" for name, model, _ in rows)
+    return f"begin sets;\n{charsets}  charpartition scheme = {models};\nend;\n"
+
+
+def to_scheme(result: object) -> str:
+    """RAxML's format of parts, which IQ-TREE reads too."""
+    if not isinstance(result, Fit):
+        raise InputError("Only a fit has a scheme of parts, as that of select_partitions does.")
+    rows = scheme_rows(result.problem.model)
+    return "".join(f"{model}, {name} = {', '.join(ranges)}\n" for name, model, ranges in rows)
 
 
 def to_trees(result: object) -> str:
@@ -191,6 +211,7 @@ FORMATS: dict[str, Callable[[object], str]] = {
     ".nwk": to_newick,
     ".nex": to_nexus,
     ".trees": to_trees,
+    ".part": to_scheme,
 }
 
 
@@ -198,7 +219,8 @@ def export(result: object, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a result in the format that the suffix names.
 
     .csv and .json hold its table, .log a posterior's draws for Tracer, .nwk its tree, .nex its tree
-    with annotations for FigTree, and .trees every tree of `sample_trees`.
+    with annotations for FigTree, and .trees every tree of `sample_trees`. .part holds the parts and models
+    of a fit for IQ-TREE and RAxML-NG, and its .nex has them too.
     """
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
         raise InputError(f"{path} must end in one of {', '.join(FORMATS)}; for .nc, use save.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayeslie.catalogue.model import ModelName
 from bayeslie.data import Alignment, Tree
 from bayeslie.display import card, facts, numbers, tree_picture
 from bayeslie.errors import check_count
@@ -40,7 +41,8 @@ class Fit:
 
     @property
     def model(self) -> str:
-        return self.problem.model.name
+        """Its name, which any function takes as a model, with the parts and groups of edges."""
+        return ModelName.of(self.problem.model.reusable(self.groups))
 
     @property
     def n_parameters(self) -> int:

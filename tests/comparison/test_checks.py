@@ -7,7 +7,7 @@ import twin
 from scipy import linalg, stats
 
 import bayeslie as bl
-from bayeslie.analysis.adequacy import statistics
+from bayeslie.comparison.checks import statistics
 
 
 def test_the_statistics_follow_their_definitions():

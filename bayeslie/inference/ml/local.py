@@ -8,7 +8,8 @@ from bayeslie.kernels.transforms import from_roots, from_roots_pullback
 from bayeslie.likelihood.problem import Problem
 from bayeslie.results.fit import Fit
 
-_TOLERANCE = 2e-3
+TOLERANCE = 2e-3
+ROUGH = 0.05  # the tolerance at which starts are compared
 _CONVERGED_GRADIENT = 0.05
 _MOST_RESTARTS = 4
 _LEAST_PULL = 1e-3  # in units of the scale; it leaves about 0.01 of the log-likelihood to gain
@@ -40,11 +41,19 @@ def _off_boundary(objective: Objective, best: Optimum, scale: np.ndarray, tolera
     return best
 
 
-def optimise(problem: Problem, values: np.ndarray, tolerance: float = _TOLERANCE) -> Fit:
-    """Joint matrices, which EM fits, stay at their start.
+def optimise(
+    problem: Problem,
+    values: np.ndarray,
+    tolerance: float = TOLERANCE,
+    *,
+    scale_only: bool = False,
+    barrier: float = 0.0,
+) -> Fit:
+    """Joint matrices, which EM fits, stay at their start. With `scale_only`, so do the ratios of lengths.
 
     Coordinates are square roots, of lengths and of the weights of a cone's rays. Counts of substitutions
-    have even variance in them, and an optimum on the boundary is an ordinary one.
+    have even variance in them, and an optimum on the boundary is an ordinary one. A `barrier` counts so many
+    changes of each kind on each edge of RBH, SBH and BH, and so keeps their rates from zero.
     """
     by_em = {name for part in problem.parts if not part.edges.has_lengths for name in part.parameter_names}
     free = [each for each in problem.free if each.name not in by_em]
@@ -62,22 +71,33 @@ def optimise(problem: Problem, values: np.ndarray, tolerance: float = _TOLERANCE
         elif parameter.key in ("gamma_shape", "component_shape"):
             inverted.extend(layout.add([1 / start], information * min(start, 1)))
             layout.link(parameter.slots, inverted[-1])
+        elif scale_only and parameter.key == "branch_length":
+            total = start.sum() + 1e-12
+            layout.link(parameter.slots, layout.add([total], information / (1 + total)), start / total)
         else:
             layout.add_positive(parameter, start + 1e-12)
     parameter_map, reciprocals = layout.parameter_map(), np.array(inverted, dtype=np.int64)
 
+    by_edge = [each.slots for each in free if barrier and each.key == "multipliers"]
+    barred = np.concatenate([np.zeros(0, int), *by_edge], axis=None)
+
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         values, masses = from_roots(point, parameter_map, reciprocals)
         value, d_values, _ = problem.evaluate(values, problem.counts)
+        if len(barred):
+            own = values[barred] + 1e-300
+            value += barrier * np.log(own).sum()
+            d_values[barred] += barrier / own
         return value, from_roots_pullback(point, parameter_map, reciprocals, masses, d_values)
 
     scale = 0.5 / np.sqrt(np.add(layout.information, 1))
     # A coordinate at zero has no gradient, so it could never leave.
     best = maximise(objective, np.maximum(np.sqrt(layout.masses), 0.2 * scale), scale, tolerance)
-    if tolerance <= _TOLERANCE:
+    if tolerance <= TOLERANCE:
         best = _off_boundary(objective, best, scale, tolerance)
-    for _ in range(_MOST_RESTARTS * (tolerance <= _TOLERANCE)):
+    for _ in range(_MOST_RESTARTS * (tolerance <= TOLERANCE)):
         if best.max_gradient >= _CONVERGED_GRADIENT:
             best = _in_logs(objective, best.point, scale, tolerance)
     values = from_roots(best.point, parameter_map, reciprocals)[0]
-    return Fit(problem, values, best.value, best.max_gradient < _CONVERGED_GRADIENT)
+    value = problem.log_likelihood(values) if len(barred) else best.value
+    return Fit(problem, values, value, best.max_gradient < _CONVERGED_GRADIENT)

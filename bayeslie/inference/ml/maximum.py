@@ -1,5 +1,6 @@
 """Maximum likelihood: the best of several local maxima."""
 
+import functools
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,19 +12,20 @@ from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.catalogue.strings import base_model
 from bayeslie.errors import ConvergenceWarning, InputError
 from bayeslie.inference.ml.joint import refuse_fixed, with_joint_matrices
-from bayeslie.inference.ml.local import optimise
+from bayeslie.inference.ml.local import ROUGH, optimise
 from bayeslie.inference.ml.mixtures import neighbours, split
+from bayeslie.inference.ml.start import Start
 from bayeslie.likelihood.embedding import embed, estimates_of, from_estimates
 from bayeslie.likelihood.label_switching import heaviest_first
 from bayeslie.likelihood.problem import Problem
 from bayeslie.results.fit import Fit
 
-_ROUGH = 0.05  # the tolerance at which starts are compared
 _SPLITS = 6  # of a mixture with one component fewer, or more if it has more components
 _MOST_ROUNDS = 8
 _PATIENCE = 2  # rounds of rearranging components that gain nothing
 _RESTART_WEIGHTS = (0.5, 0.2, 0.05)  # of the rough estimate, beside the best maximum so far
 _FARTHEST_RESTART = 2.0  # above the rough estimate; no proportion is so far
+_BARRIER = 0.05
 _STEP_DOWN = {"reversible": "GTR", "stationary": "RBH", "general": "SBH"}
 
 
@@ -76,13 +78,13 @@ class _MixtureSearch:
                     from_estimates(problem, [split(components, attempt % size, new, self.generator)])
                 )
             floors.append(best)
-        return _with_floors(self.rearranged(_highest(optimise(problem, at, _ROUGH) for at in starts)), floors)
+        return _with_floors(self.rearranged(_highest(optimise(problem, at, ROUGH) for at in starts)), floors)
 
     def rearranged(self, best: Fit) -> Fit:
         problem, idle = best.problem, 0
         for _ in range(_MOST_ROUNDS):
             starts = neighbours(problem, best.values, self.generator)
-            other = _highest(optimise(problem, at, _ROUGH) for at in starts)
+            other = _highest(optimise(problem, at, ROUGH) for at in starts)
             idle = 0 if other.log_likelihood > best.log_likelihood + 0.1 else idle + 1
             best = _highest([best, other])
             if idle >= (_PATIENCE if problem is self.problem else 1):
@@ -157,6 +159,20 @@ def fit(problem: Problem, nested: Sequence[Fit] = ()) -> Fit:
     has_lengths = [part.edges.has_lengths for part in problem.parts]
     best = _fit_rates(problem, nested) if any(has_lengths) else None
     return best if best is not None and all(has_lengths) else with_joint_matrices(problem, best, nested)
+
+
+def refit(problem: Problem, source: Fit, barrier: float = _BARRIER) -> Fit:
+    """Roughly, the maximum nearest to a fit of the same parts and components.
+
+    In a mixture, rates of single edges that run to zero leave no smooth maximum, so a barrier holds them off.
+    """
+    problem = problem.without_prior
+    if not all(part.edges.has_lengths for part in (*problem.parts, *source.problem.parts)):
+        return fit(problem, [source])
+    near = functools.partial(optimise, problem, tolerance=ROUGH / 2, barrier=barrier)
+    best = near(Start.of(source).values(problem))
+    is_new_root = not source.problem.sites.tree.rooted
+    return _highest([best, *map(near, problem.alternative_starts(best.values) if is_new_root else ())])
 
 
 def quick_fit(problem: Problem) -> float:

@@ -12,6 +12,7 @@ from bayeslie.data import Tree
 from bayeslie.likelihood.parameters import Priors
 from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.sites import Sites
+from bayeslie.results.fit import Fit
 
 
 def regimes(tree: Tree, shifts: tuple[int, ...]) -> np.ndarray:
@@ -23,10 +24,13 @@ def regimes(tree: Tree, shifts: tuple[int, ...]) -> np.ndarray:
 
 
 class Regrouping:
-    """For a resolved heterogeneous `model`, whose own groups are ignored; `name` is that of its base."""
+    """For a resolved heterogeneous `model`, whose own groups are ignored; `name` is that of its base.
 
-    def __init__(self, sites: Sites, model: Description, name: str) -> None:
-        self.sites, self.model, self.name = sites, model, name
+    `unshifted` is the maximum of that base, if it is known.
+    """
+
+    def __init__(self, sites: Sites, model: Description, name: str, unshifted: Fit | None = None) -> None:
+        self.sites, self.model, self.name, self.unshifted = sites, model, name, unshifted
         first = model.part_models[0]
         assert isinstance(first, Heterogeneous)
         self.is_tilted, self.share = first.is_tilted, first.share

@@ -1,6 +1,7 @@
 """The problem behind `sample_shifts`, its chains, and their states as that problem's values."""
 
 import json
+import operator
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class ShiftModel:
         return json.dumps(to_record(self.model.model), sort_keys=True)
 
     def start_chains(self, n_chains: int, p_no_shift: float, seed: int, prior_only: bool) -> list[JumpChain]:
-        sites, search = self.model.sites, Search(self.model, "bic", nested=True)
+        sites, search = self.model.sites, Search(self.model, operator.attrgetter("bic"), nested=True)
         check_priors_apply(self.priors, search.by_edge.parameters)
         found: tuple[int, ...] = ()
         unshifted = (0,) * sites.tree.n_edges

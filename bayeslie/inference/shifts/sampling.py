@@ -14,10 +14,11 @@ from bayeslie.inference.runtime.checkpoint import Checkpoint
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.states import ChainState, Trace, to_rows
 from bayeslie.inference.runtime.workers import working
+from bayeslie.inference.shifts.find import shift_inputs
 from bayeslie.inference.shifts.jumps import JumpChain
 from bayeslie.inference.shifts.model import ShiftModel
 from bayeslie.inference.shifts.result import shifts_result
-from bayeslie.inference.shifts.search import shift_inputs
+from bayeslie.inference.site_models.enrich import is_automatic
 from bayeslie.likelihood.build import single_model
 from bayeslie.likelihood.inputs import Outgroup
 from bayeslie.likelihood.parameters import Priors
@@ -87,6 +88,7 @@ def sample_shifts(
     effect: str | None = None,
     root_frequencies: str | None = None,
     partitions: PartitionSource | None = None,
+    site_model: str | None = "auto",
     priors: Priors | None = None,
     p_no_shift: float = 0.5,
     draws: int | None = None,
@@ -101,7 +103,8 @@ def sample_shifts(
 
     At a shift, an edge and all below it take a new matrix or a new tilt from the prior, in all parts. Each
     edge has one independently, with the chance that leaves the whole tree homogeneous with probability
-    `p_no_shift`. `share` and `effect` are as for `Heterogeneous`, and the other options as for `sample`.
+    `p_no_shift`. `share` and `effect` are as for `Heterogeneous`, `site_model` as for `find_shifts`, and
+    the other options as for `sample`. The result's attribute ``site_model`` names what was sampled.
 
     Returns
     -------
@@ -113,14 +116,17 @@ def sample_shifts(
     p_no_shift = check_proportion("p_no_shift", p_no_shift)
     with working(), progress(0, "shifts", "draws", progressbar) as bar:
         base = single_model(model, root_frequencies, partitions)
-        shifting = ShiftModel(
-            shift_inputs(alignment, base, tree, outgroup, share, effect, rooted=True), dict(priors or {})
+        enriches = is_automatic(site_model) and not prior_only
+        regrouping = shift_inputs(
+            alignment, base, tree, outgroup, share, effect, rooted=True, enriches=enriches
         )
+        shifting = ShiftModel(regrouping, dict(priors or {}))
         check_size(shifting.problem, settings)
         options = {"model": shifting.identity, "p_no_shift": p_no_shift, "prior_only": bool(prior_only)}
         store = Checkpoint(
             checkpoint, shifting.problem, settings, random_seed, options | {"sampler": "shifts"}
         )
         result = drive(ShiftSampler(shifting, settings, store.seed, p_no_shift, prior_only), 1, bar, store)
+    result.attrs["site_model"] = regrouping.name
     announce(result, progressbar)
     return result

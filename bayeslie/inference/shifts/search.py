@@ -1,33 +1,25 @@
 """A greedy search, by maximum likelihood, for the groups of edges that need matrices of their own."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from tqdm import tqdm
 
 from bayeslie.catalogue import OFF_DIAGONAL
-from bayeslie.catalogue.heterogeneous import BACKGROUND, Heterogeneous
-from bayeslie.catalogue.model import Description, ModelLike
-from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource, read_alignment
-from bayeslie.errors import check_choice
-from bayeslie.inference.ml.local import optimise
-from bayeslie.inference.ml.maximum import fit, warn_if_unconverged
-from bayeslie.inference.prepare import prepare
-from bayeslie.inference.runtime.workers import working
+from bayeslie.data import Tree
+from bayeslie.inference.ml.local import ROUGH, TOLERANCE, optimise
+from bayeslie.inference.ml.maximum import fit, refit
 from bayeslie.inference.shifts.groups import Regrouping, regimes, transfer
 from bayeslie.kernels.process import unshared
 from bayeslie.likelihood.backend import NumPyBackend
-from bayeslie.likelihood.build import single_model
 from bayeslie.likelihood.edges.rates import CELLS, COLUMNS
-from bayeslie.likelihood.inputs import Outgroup
 from bayeslie.likelihood.problem import Problem
-from bayeslie.limits import check_limit
-from bayeslie.progress import progress
 from bayeslie.results.fit import Fit
 
 _FITS_PER_ROUND = 12
+_QUICK_FITS = 3
 
 type Groups = tuple[int, ...]  # of each edge; 0 is the root's
 
@@ -42,10 +34,17 @@ def _tidy(groups: np.ndarray) -> Groups:
 
 
 class Search:
-    """With `nested`, a group is all that lies below an edge and above other groups. Else it is any edges."""
+    """With `nested`, a group is all that lies below an edge and above other groups. Else it is any edges.
 
-    def __init__(self, model: Regrouping, criterion: str, *, nested: bool) -> None:
+    The `criterion` of a fit is made small. A `quick` search makes fewer and rougher fits.
+    """
+
+    def __init__(
+        self, model: Regrouping, criterion: Callable[[Fit], float], *, nested: bool, quick: bool = False
+    ) -> None:
         self.sites, self.model, self.criterion, self.nested = model.sites, model, criterion, nested
+        self._width = _QUICK_FITS if quick else _FITS_PER_ROUND * (1 if nested else 3)
+        self._tolerance = ROUGH if quick else TOLERANCE
         n_edges = self.sites.tree.n_edges
         self.by_edge = model.problem(range(1, n_edges + 1), n_edges + 1, {})
         self.cost = functools.cache(self._cost)
@@ -55,7 +54,7 @@ class Search:
         return self.model.problem(groups, max(groups) + 1, {})
 
     def _cost(self, groups: Groups) -> float:
-        return getattr(self.fits[groups], self.criterion) if self.fits[groups].converged else np.inf
+        return self.criterion(self.fits[groups]) if self.fits[groups].converged else np.inf
 
     def _fit(self, groups: Groups, source: Groups) -> None:
         """Each group starts from the matrix that most of its edges had."""
@@ -63,7 +62,7 @@ class Search:
         overlap = np.zeros((max(groups) + 1, max(source) + 1))
         np.add.at(overlap, (groups, source), self.sites.sketch.lengths)
         self.fits[groups] = optimise(
-            problem, transfer(old.problem, old.values, problem, overlap.argmax(axis=1))
+            problem, transfer(old.problem, old.values, problem, overlap.argmax(axis=1)), self._tolerance
         )
 
     def _changes(self, best: Fit, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -117,63 +116,15 @@ class Search:
 
     def run(self, bar: tqdm) -> Groups:
         groups = (0,) * self.sites.tree.n_edges
-        problem = self.problem(groups)
-        self.fits[groups] = fit(problem)
+        problem, known = self.problem(groups), self.model.unshifted
+        self.fits[groups] = fit(problem) if known is None else refit(problem, known)
         while True:
             ranked = dict.fromkeys(each for _, each in sorted(self._moves(groups), reverse=True))
             trials = [each for each in ranked if each not in self.fits and 0 in each]
-            for trial in trials[: _FITS_PER_ROUND * (1 if self.nested else 3)]:
+            for trial in trials[: self._width]:
                 self._fit(trial, groups)
                 bar.update()
             best = min(self.fits, key=self.cost)
             if best == groups:
                 return groups
             groups = best
-
-
-def shift_inputs(
-    alignment: AlignmentSource,
-    model: Description,
-    tree: TreeSource | None,
-    outgroup: Outgroup,
-    share: str | None,
-    effect: str | None,
-    *,
-    rooted: bool,
-) -> Regrouping:
-    alignment = read_alignment(alignment)
-    base = Heterogeneous(model, share=share, assignment=(BACKGROUND,), effect=effect).resolved(alignment)
-    check_limit("taxa in a search for shifts", alignment.n_taxa)
-    return Regrouping(
-        prepare(alignment, tree, outgroup).sites(rooted=rooted or base.sees_root), base, model.name
-    )
-
-
-def find_shifts(
-    alignment: AlignmentSource,
-    model: ModelLike,
-    *,
-    tree: TreeSource | None = None,
-    outgroup: Outgroup = None,
-    share: str | None = None,
-    effect: str | None = None,
-    root_frequencies: str | None = None,
-    partitions: PartitionSource | None = None,
-    criterion: str = "bic",
-    progressbar: bool = True,
-) -> Fit:
-    """The best assignment of edges to rate matrices that a greedy search finds, by "bic" or "aicc".
-
-    `fit.groups` lists each group's edges, as `Heterogeneous` takes them in `edges`. The criterion does not
-    charge for the search itself, so AICc finds groups in homogeneous data too; `sample_shifts` does charge.
-    `share` and `effect` are as for `Heterogeneous`. With `partitions`, all parts have the same groups.
-    """
-    check_choice("criterion", criterion, ("aicc", "bic"))
-    with working(), progress(0, "search", "fits", progressbar) as bar:
-        base = single_model(model, root_frequencies, partitions)
-        search = Search(
-            shift_inputs(alignment, base, tree, outgroup, share, effect, rooted=False),
-            criterion,
-            nested=False,
-        )
-        return warn_if_unconverged(search.fits[search.run(bar)])

@@ -139,7 +139,7 @@ def _from_clades(inputs: Inputs, clades: list[int], lengths: ArrayLike, rooted: 
     return Tree(inputs.alignment.taxa, parent, np.broadcast_to(lengths, len(clades))[order], rooted=rooted)
 
 
-def _neighbours(inputs: Inputs, tree: Tree, rooted: bool) -> Iterator[Tree]:
+def neighbouring_trees(inputs: Inputs, tree: Tree, rooted: bool) -> Iterator[Tree]:
     tree = tree if rooted else tree.unrooted()
     n_taxa = len(tree.taxa)
     tree = _from_clades(inputs, clades_of(tree.parent.tolist(), n_taxa, rooted), tree.lengths, rooted)
@@ -202,7 +202,7 @@ def _search(
     while (best := ranking.best(1)) and best[0] is not leader:
         leader = best[0]
         if inputs.alignment.n_taxa > 2:
-            ranking.add(_neighbours(inputs, leader, ranking.rooted))
+            ranking.add(neighbouring_trees(inputs, leader, ranking.rooted))
     return ranking.best(_KEPT_TREES)
 
 

@@ -1,0 +1,1 @@
+"""The search for the model that an alignment supports, by maximum likelihood."""

@@ -1,0 +1,1 @@
+"""The choice of how sites differ, by maximum likelihood."""

@@ -1,0 +1,159 @@
+"""A site model rich enough for a claim about lineages to stand on.
+
+Sites that differ in ways a model ignores look like lineages that differ. So the user's substitution model is
+given rate classes, parts and mixture components for as long as a lenient criterion asks for them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslie.catalogue.heterogeneous import Heterogeneous
+from bayeslie.catalogue.model import Description, Mixture, Model
+from bayeslie.catalogue.partitioned import Partitioned
+from bayeslie.data import Part
+from bayeslie.errors import check_choice
+from bayeslie.inference.ml.maximum import fit
+from bayeslie.inference.ml.start import Start
+from bayeslie.inference.site_models.parts import Scheme, own_parts
+from bayeslie.inference.site_models.processes import ForSites, grow, with_rates
+from bayeslie.inference.site_models.trials import Trials
+from bayeslie.likelihood.inputs import Inputs
+from bayeslie.progress import silent
+from bayeslie.results.fit import Fit
+
+# For each parameter. A site model that is too poor does far more harm here than one that is too rich.
+PENALTY = 3.0
+_LATER_PENALTY = 1.5  # once sites are seen to differ, for further components
+_MOST_COMPONENTS = 8
+
+
+def is_automatic(site_model: str | None) -> bool:
+    return check_choice("site_model", site_model, ("auto", None)) is not None
+
+
+def one_process(model: Description) -> Description:
+    """With the same stationary process on every edge."""
+    if isinstance(model, Partitioned):
+        return model.with_models(one_process)
+    plain: Any = model.homogeneous()
+    return one_process(plain) if isinstance(plain, Partitioned) else replace(plain, free_root=False)
+
+
+def has_one_process(model: Description) -> bool:
+    return not (model.lineage_key or model.is_directed or any(each.free_root for each in model.members))
+
+
+def enlarged(model: ForSites, n_more: int | None) -> ForSites:
+    """With rate classes, and with so many more components, each of its own rate. None changes nothing."""
+    if n_more is None:
+        return model
+    has_classes = any(each.n_classes > 1 for each in model.members)
+    model = model if has_classes else replace(model, n_classes=4)
+    if not n_more:
+        return model
+    if isinstance(model, Model):
+        own = 1 if model.free_rates else model.n_classes
+        return Mixture(
+            (Model(model.substitution, n_classes=own),) * (1 + n_more),
+            model.invariant,
+            model.n_classes // own,
+            model.free_rates,
+            model.ascertained,
+            model.free_root,
+            "free",
+        )
+    return replace(
+        model, components=model.components + model.components[-1:] * n_more, component_rates="free"
+    )
+
+
+@dataclass(frozen=True)
+class Enrichment:
+    """What `enlarged` adds to each part, and the parts themselves if the model is to be given some."""
+
+    n_more: tuple[int | None, ...]
+    parts: Mapping[str, np.ndarray] | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return self.parts is None and set(self.n_more) == {None}
+
+    def __call__(self, model: Description) -> Description:
+        """For a resolved model."""
+        if self.is_empty:
+            return model
+        if self.parts is None and not isinstance(model, Partitioned):
+            return _changed(model, self.n_more[0])
+        if not isinstance(model, Partitioned):
+            assert self.parts is not None
+            parts = {name: Part(sites) for name, sites in self.parts.items()}
+            model = Partitioned(parts, dict.fromkeys(parts, model))
+        sizes = self.n_more * len(model.by_part) if len(self.n_more) == 1 else self.n_more
+        models = {name: _changed(own, n) for (name, own), n in zip(model.by_part.items(), sizes, strict=True)}
+        return replace(model, models=models, label=None)
+
+
+def _changed(model: Any, n_more: int | None) -> Description:
+    if isinstance(model, Heterogeneous):
+        return replace(model, model=enlarged(model.model, n_more), label=None)
+    return enlarged(model, n_more)
+
+
+class Enriched(NamedTuple):
+    enrichment: Enrichment
+    fit: Fit  # of the enriched model with one process
+
+
+def _enlarge(trials: Trials, model: ForSites) -> int | None:
+    """How much to enlarge a model that has been fitted."""
+    first, size = with_rates(trials, model, enlarged(model, 0)), len(model.members)
+    one_more = enlarged(model, 1).n_parameters - first.n_parameters
+
+    def larger(n_components: int) -> Any:
+        return enlarged(model, n_components - size)
+
+    if grown := grow(trials, first, larger, PENALTY * one_more, size + 1):
+        return 1 + len(grow(trials, grown[0], larger, _LATER_PENALTY * one_more, _MOST_COMPONENTS))
+    return 0 if trials.cost(first) < trials.cost(model) else None
+
+
+def _enlarge_parts(scheme: Scheme) -> tuple[int | None, ...]:
+    sizes = tuple(_enlarge(each.trials, each.model) for each in scheme.subsets)
+    if set(sizes) != {None}:
+        # Joint matrices have no time, so a part without rate classes could not share the others' lengths.
+        sizes = tuple(n_more or 0 for n_more in sizes)
+    for subset, n_more in zip(scheme.subsets, sizes, strict=True):
+        subset.model = enlarged(subset.model, n_more)
+    return sizes
+
+
+def enrich(inputs: Inputs, model: Description, known: Fit | None = None) -> Enriched:
+    """For a resolved model, which is judged with one process on all edges; `known` is that one's maximum."""
+    model, trials = one_process(model), Trials.on(inputs, PENALTY, silent())
+    trials.add(model, first := known or fit(trials.build(model)))
+    sites, start = first.problem.sites, Start.of(first)
+    if isinstance(model, Partitioned):
+        scheme = Scheme(trials, sites, {name: part.sites for name, part in model.partitions.items()})
+        scheme.subsets = [
+            scheme.subset([name], own, Start([estimates], sites))  # type: ignore[arg-type]  # of one process
+            for (name, own), estimates in zip(model.by_part.items(), start.estimates, strict=True)
+        ]
+        options = [(Enrichment(_enlarge_parts(scheme)), scheme.start)]
+    else:
+        assert isinstance(model, Model | Mixture)
+        n_more = _enlarge(trials, model)
+        options = [(Enrichment((n_more,)), trials.start(enlarged(model, n_more)))]
+        scheme = Scheme(trials, sites, own_parts(inputs.alignment))
+        scheme.begin(model, start)
+        scheme.try_codons(strict=True)
+        scheme.merge()
+        if len(scheme.subsets) > 1:
+            options.append((Enrichment(_enlarge_parts(scheme), scheme.columns), scheme.start))
+    models = {enrichment(model): (enrichment, own) for enrichment, own in options}
+    for each, (_, own) in models.items():
+        trials.fit(each, [own])
+    trials.finish(best := trials.best(models))
+    return Enriched(models[best][0], trials.fits[best])
