@@ -17,6 +17,7 @@ NAMES = [
         "shifts",
     ),
     *("tree_search", "tree_sampling", "sensitivity", "variants", "mixtures", "everything"),
+    *("selection", "false_claims", "screening"),
 ]
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _ASSUMPTIONS = {("GTR", "RBH"): "homogeneity", ("RBH", "SBH"): "reversibility", ("SBH", "BH"): "stationarity"}
 # Rates at zero in a fitted null would make the bootstrap's statistics too small.
-_BARRIER = 0.25
+_BARRIER = 0.5
 
 type Pair = tuple[Description, Description]
 
@@ -54,8 +54,18 @@ class Step:
     def __init__(self, inputs: Inputs, models: Pair, source: Fit | None = None) -> None:
         self.inputs, self.models, self.is_enriched = inputs, models, source is not None
         simple, rich = build_problems(inputs, models, None)
-        self.null = fit(simple) if source is None else refit(simple, source, _BARRIER)
-        self.alternative = fit(rich, [self.null]) if source is None else refit(rich, self.null, _BARRIER)
+        if source is None:
+            self.null = fit(simple)
+            self.alternative = fit(rich, [self.null])
+            return
+        null = refit(simple, source, _BARRIER)
+        self.null, self.alternative = null, refit(rich, null, _BARRIER)
+        # The alternative may have found better components, which are no credit to its lineages.
+        while (
+            null := refit(simple, self.alternative, _BARRIER)
+        ).log_likelihood > self.null.log_likelihood + 0.5:
+            fits = self.alternative, refit(rich, null, _BARRIER)
+            self.null, self.alternative = null, max(fits, key=lambda each: each.log_likelihood)
 
     @property
     def statistic(self) -> float:

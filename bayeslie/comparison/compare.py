@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,6 +47,7 @@ class _Candidates(NamedTuple):
     problems: list[Problem]
     fits: list[Fit] | None = None  # if a search has made them
     finalists: list[str] | None = None
+    contrast: Sequence[str] = ()  # sampled whatever screening says
 
 
 def _listed(
@@ -65,17 +66,18 @@ def _on_tree(label: str, tree: str) -> str:
 def _searched(
     by_tree: dict[str, Inputs], partitions: PartitionSource | None, priors: PriorsByModel, progressbar: bool
 ) -> _Candidates:
-    labels, problems, fits, finalists = [], [], [], []
+    labels, problems, fits, finalists, contrast = [], [], [], [], []
     for name, inputs in by_tree.items():
         search = search_models(inputs, partitions, "bic", progressbar)
         own = {model: _on_tree(label, name) for model, label in search.labels.items()}
         labels += own.values()
         finalists += [own[model] for model in search.finalists]
+        contrast += [own[model] for model in search.contrast]
         problems += (built := build_problems(search.inputs, own, priors))
         fits += [
             _under(problem, search.trials.fits[model]) for problem, model in zip(built, own, strict=True)
         ]
-    return _Candidates(labels, problems, fits, finalists)
+    return _Candidates(labels, problems, fits, finalists, contrast)
 
 
 def _under(problem: Problem, found: Fit) -> Fit:
@@ -167,7 +169,7 @@ def compare(
     with working():
         by_tree = prepare_each(alignment, tree, outgroup)
         blocks = block_numbers(blocks, next(iter(by_tree.values())).alignment.n_sites)
-        labels, problems, found, finalists = (
+        labels, problems, found, finalists, contrast = (
             _searched(by_tree, partitions, priors, progressbar)
             if searches
             else _listed(by_tree, labelled, priors)
@@ -183,13 +185,14 @@ def compare(
         is_by_lineages = searches and model_prior is None
         sampling = Sampling(
             outcomes,
-            log_weights(outcomes, prior, searched=is_by_lineages),
+            log_weights(problems, prior, searched=is_by_lineages),
             settings,
             workers,
             store,
             progressbar,
         )
-        outcomes = sampling.run(sorted(rows), screen=models is None if screen is None else screen)
+        screens = models is None if screen is None else screen
+        outcomes = sampling.run(sorted(rows), [labels.index(each) for each in contrast] if screens else rows)
         result = Comparison(dict(zip(labels, outcomes, strict=True)), prior, searched=is_by_lineages)
     warn_of(result.doubts)
     return result

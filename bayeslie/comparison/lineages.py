@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from bayeslie.catalogue.model import Description
-from bayeslie.comparison.outcome import Outcome
 from bayeslie.comparison.weights import from_logs
 from bayeslie.inference.site_models.trials import count_shifts
 from bayeslie.likelihood.problem import Problem
@@ -39,14 +38,12 @@ def log_places(problem: Problem) -> float:
     return float(np.log((n_edges - np.arange(n_shifts)) / np.arange(1, n_shifts + 1)).sum())
 
 
-def log_weights(outcomes: Iterable[Outcome], prior: pd.Series, *, searched: bool) -> np.ndarray:
+def log_weights(problems: Iterable[Problem], prior: pd.Series, *, searched: bool) -> np.ndarray:
     """What each model's log evidence is raised by, before it is set against the best's."""
     with np.errstate(divide="ignore"):
         if not searched:
             return np.log(prior.to_numpy())
-        own = [
-            np.log(_PRIOR[lineages_of(each.problem.model)]) - log_places(each.problem) for each in outcomes
-        ]
+        own = [np.log(_PRIOR[lineages_of(each.model)]) - log_places(each) for each in problems]
         return np.log(prior.to_numpy() > 0, dtype=float) + own
 
 

@@ -102,7 +102,8 @@ class Comparison:
         self.outcomes, self.models = outcomes, {label: each.problem.model for label, each in outcomes.items()}
         self.model_prior = masses(model_prior, self.models, 1.0)
         log_prior = pd.Series(
-            log_weights(outcomes.values(), self.model_prior, searched=searched), list(outcomes)
+            log_weights([each.problem for each in outcomes.values()], self.model_prior, searched=searched),
+            list(outcomes),
         )
         self.table, self.holes = (
             tabulate(outcomes, log_prior, searched=searched),
@@ -199,7 +200,7 @@ class Comparison:
             verdict.checks_sentence(list(drawn)),
             verdict.iqtree_sentence(best.problem.model, others),
         ]
-        return " ".join(sentences)
+        return " ".join(filter(None, sentences))
 
     def _ranking(self, ranked: pd.DataFrame) -> Iterator[str]:
         yield f"{ranked.index[0]} predicts best of the {len(self.table)} models tried."
@@ -208,7 +209,7 @@ class Comparison:
         yield (
             f"Cross-validation cannot tell it from {verdict.named(list(close))}."
             if len(close)
-            else "Cross-validation sets it apart from all the others."
+            else "Cross-validation sets it apart from the others that were sampled." * (len(others) > 0)
         )
         if (probability := ranked["probability"]).notna().all():
             likeliest = "It" if probability.idxmax() == ranked.index[0] else probability.idxmax()
@@ -242,7 +243,10 @@ class Comparison:
         notes = self.doubts
         if n_unsampled := int(self.table["status"].isin(UNSAMPLED).sum()):
             notes.append(f"{n_unsampled} more rows were only fitted by maximum likelihood; see the table.")
-        origins = dict.fromkeys(str(each.problem.sites.origin) for each in self.outcomes.values())
+        shown = [
+            each for each in self.outcomes.values() if each.posterior is not None
+        ] or self.outcomes.values()
+        origins = dict.fromkeys(str(each.problem.sites.origin) for each in shown)
         return [*notes, f"tree: {'; '.join(origins)}"]
 
     def _shown(self) -> pd.DataFrame:

@@ -40,11 +40,11 @@ class Sampling:
         self.bar = progress(0, "sampling", "models", progressbar)
         self._observed, self._estimated = observed_data(outcomes[0].problem), set[int]()
 
-    def run(self, rows: list[int], *, screen: bool) -> list[Outcome]:
-        """Of these rows. An interruption keeps what had finished."""
+    def run(self, rows: list[int], certain: list[int]) -> list[Outcome]:
+        """Of these rows, which are screened unless they are `certain`. An interruption keeps what had finished."""
         with self.bar:
             try:
-                self._sample(self._leaders(rows) if screen else rows)
+                self._sample(sorted({*self._leaders(rows), *certain}))
                 waiting = [at for at in rows if self.outcomes[at].posterior is None]
                 self._sample(self._could_matter(waiting))
                 self._retry(rows)
@@ -55,7 +55,7 @@ class Sampling:
                     "Interrupted: the table ranks only the models that had finished.", InterruptedWarning, 3
                 )
                 for at in rows:
-                    if self.outcomes[at].posterior is None and (not screen or self._is_open(at)):
+                    if self.outcomes[at].posterior is None and (at in certain or self._is_open(at)):
                         self._keep(at, RuntimeError("interrupted"))
         return self.outcomes
 

@@ -50,7 +50,9 @@ def holes_in(outcomes: Mapping[str, Outcome], log_prior: pd.Series) -> list[str]
 def tabulate(outcomes: Mapping[str, Outcome], log_prior: pd.Series, *, searched: bool) -> pd.DataFrame:
     """A row for each model, best first. Only a posterior that has converged has a rank and weights."""
     table = pd.DataFrame(map(_row, outcomes.values()), pd.Index(outcomes, name="model"), COLUMNS)
-    passed_over = [key for key, each in outcomes.items() if each.posterior is None and log_prior[key] == -np.inf]
+    passed_over = [
+        key for key, each in outcomes.items() if each.posterior is None and log_prior[key] == -np.inf
+    ]
     table.loc[passed_over, "status"] = "tried"
     table = table.sort_values(["converged", "elpd", "aic"], ascending=[False, False, True], kind="stable")
     ranked = table.index[table["converged"]]

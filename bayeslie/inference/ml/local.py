@@ -8,10 +8,12 @@ from bayeslie.kernels.transforms import from_roots, from_roots_pullback
 from bayeslie.likelihood.problem import Problem
 from bayeslie.results.fit import Fit
 
-TOLERANCE = 2e-3
+_TOLERANCE = 2e-3
 ROUGH = 0.05  # the tolerance at which starts are compared
 _CONVERGED_GRADIENT = 0.05
 _MOST_RESTARTS = 4
+BARRIER = 0.05  # costs a fit about so much for each estimate that would lie on the boundary
+_SHAPES = ("gamma_shape", "component_shape")
 _LEAST_PULL = 1e-3  # in units of the scale; it leaves about 0.01 of the log-likelihood to gain
 
 
@@ -41,10 +43,20 @@ def _off_boundary(objective: Objective, best: Optimum, scale: np.ndarray, tolera
     return best
 
 
+def _add_barrier(
+    values: np.ndarray, simplices: np.ndarray, shapes: np.ndarray, weight: float, gradient: np.ndarray
+) -> float:
+    """Add to the gradient, and return what is added to the value. A shape is held from zero and infinity."""
+    masses, own = values[simplices] + 1e-300, values[shapes] + 1e-300
+    gradient[simplices] += weight / masses
+    gradient[shapes] += weight * (1 / own - 2 / (1 + own))
+    return weight * float(np.log(masses).sum() + (np.log(own) - 2 * np.log1p(own)).sum())
+
+
 def optimise(
     problem: Problem,
     values: np.ndarray,
-    tolerance: float = TOLERANCE,
+    tolerance: float = _TOLERANCE,
     *,
     scale_only: bool = False,
     barrier: float = 0.0,
@@ -52,8 +64,8 @@ def optimise(
     """Joint matrices, which EM fits, stay at their start. With `scale_only`, so do the ratios of lengths.
 
     Coordinates are square roots, of lengths and of the weights of a cone's rays. Counts of substitutions
-    have even variance in them, and an optimum on the boundary is an ordinary one. A `barrier` counts so many
-    changes of each kind on each edge of RBH, SBH and BH, and so keeps their rates from zero.
+    have even variance in them, and an optimum on the boundary is an ordinary one. A `barrier` acts as so many
+    observations of every base, change and class, and so keeps the estimates off the boundary.
     """
     by_em = {name for part in problem.parts if not part.edges.has_lengths for name in part.parameter_names}
     free = [each for each in problem.free if each.name not in by_em]
@@ -68,7 +80,7 @@ def optimise(
                 layout.link(slots, weights[:, None], rays)
         elif parameter.upper == 1:
             layout.link(parameter.slots, layout.add([start, 1 - start], information, simplex=True)[0])
-        elif parameter.key in ("gamma_shape", "component_shape"):
+        elif parameter.key in _SHAPES:
             inverted.extend(layout.add([1 / start], information * min(start, 1)))
             layout.link(parameter.slots, inverted[-1])
         elif scale_only and parameter.key == "branch_length":
@@ -78,26 +90,26 @@ def optimise(
             layout.add_positive(parameter, start + 1e-12)
     parameter_map, reciprocals = layout.parameter_map(), np.array(inverted, dtype=np.int64)
 
-    by_edge = [each.slots for each in free if barrier and each.key == "multipliers"]
-    barred = np.concatenate([np.zeros(0, int), *by_edge], axis=None)
+    simplices, shapes = (
+        np.concatenate([np.zeros(0, int), *(each.slots for each in free if is_kind(each))], axis=None)
+        for is_kind in (lambda each: each.simplex is not None, lambda each: each.key in _SHAPES)
+    )
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         values, masses = from_roots(point, parameter_map, reciprocals)
         value, d_values, _ = problem.evaluate(values, problem.counts)
-        if len(barred):
-            own = values[barred] + 1e-300
-            value += barrier * np.log(own).sum()
-            d_values[barred] += barrier / own
+        if barrier:
+            value += _add_barrier(values, simplices, shapes, barrier, d_values)
         return value, from_roots_pullback(point, parameter_map, reciprocals, masses, d_values)
 
     scale = 0.5 / np.sqrt(np.add(layout.information, 1))
     # A coordinate at zero has no gradient, so it could never leave.
     best = maximise(objective, np.maximum(np.sqrt(layout.masses), 0.2 * scale), scale, tolerance)
-    if tolerance <= TOLERANCE:
+    if tolerance <= _TOLERANCE:
         best = _off_boundary(objective, best, scale, tolerance)
-    for _ in range(_MOST_RESTARTS * (tolerance <= TOLERANCE)):
+    for _ in range(_MOST_RESTARTS * (tolerance <= _TOLERANCE)):
         if best.max_gradient >= _CONVERGED_GRADIENT:
             best = _in_logs(objective, best.point, scale, tolerance)
     values = from_roots(best.point, parameter_map, reciprocals)[0]
-    value = problem.log_likelihood(values) if len(barred) else best.value
+    value = problem.log_likelihood(values) if barrier else best.value
     return Fit(problem, values, value, best.max_gradient < _CONVERGED_GRADIENT)

@@ -12,7 +12,7 @@ from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.catalogue.strings import base_model
 from bayeslie.errors import ConvergenceWarning, InputError
 from bayeslie.inference.ml.joint import refuse_fixed, with_joint_matrices
-from bayeslie.inference.ml.local import ROUGH, optimise
+from bayeslie.inference.ml.local import BARRIER, ROUGH, optimise
 from bayeslie.inference.ml.mixtures import neighbours, split
 from bayeslie.inference.ml.start import Start
 from bayeslie.likelihood.embedding import embed, estimates_of, from_estimates
@@ -25,7 +25,6 @@ _MOST_ROUNDS = 8
 _PATIENCE = 2  # rounds of rearranging components that gain nothing
 _RESTART_WEIGHTS = (0.5, 0.2, 0.05)  # of the rough estimate, beside the best maximum so far
 _FARTHEST_RESTART = 2.0  # above the rough estimate; no proportion is so far
-_BARRIER = 0.05
 _STEP_DOWN = {"reversible": "GTR", "stationary": "RBH", "general": "SBH"}
 
 
@@ -161,15 +160,15 @@ def fit(problem: Problem, nested: Sequence[Fit] = ()) -> Fit:
     return best if best is not None and all(has_lengths) else with_joint_matrices(problem, best, nested)
 
 
-def refit(problem: Problem, source: Fit, barrier: float = _BARRIER) -> Fit:
+def refit(problem: Problem, source: Fit, barrier: float = BARRIER) -> Fit:
     """Roughly, the maximum nearest to a fit of the same parts and components.
 
-    In a mixture, rates of single edges that run to zero leave no smooth maximum, so a barrier holds them off.
+    In a mixture, estimates that run to zero leave no smooth maximum, so a `barrier` holds them off.
     """
     problem = problem.without_prior
     if not all(part.edges.has_lengths for part in (*problem.parts, *source.problem.parts)):
         return fit(problem, [source])
-    near = functools.partial(optimise, problem, tolerance=ROUGH / 2, barrier=barrier)
+    near = functools.partial(optimise, problem, tolerance=ROUGH, barrier=barrier)
     best = near(Start.of(source).values(problem))
     is_new_root = not source.problem.sites.tree.rooted
     return _highest([best, *map(near, problem.alternative_starts(best.values) if is_new_root else ())])

@@ -105,6 +105,11 @@ class ModelSearch:
         return list(dict.fromkeys(found))
 
     @property
+    def contrast(self) -> list[Description]:
+        """The best model, and the best with one process, which a reader will want beside it."""
+        return [self.best, self.base]
+
+    @property
     def labels(self) -> dict[Description, str]:
         """Models that read alike are numbered."""
         labels: dict[Description, str] = {}

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from bayeslie.catalogue import OFF_DIAGONAL
 from bayeslie.data import Tree
-from bayeslie.inference.ml.local import ROUGH, TOLERANCE, optimise
+from bayeslie.inference.ml.local import BARRIER, ROUGH, optimise
 from bayeslie.inference.ml.maximum import fit, refit
 from bayeslie.inference.shifts.groups import Regrouping, regimes, transfer
 from bayeslie.kernels.process import unshared
@@ -44,7 +44,10 @@ class Search:
     ) -> None:
         self.sites, self.model, self.criterion, self.nested = model.sites, model, criterion, nested
         self._width = _QUICK_FITS if quick else _FITS_PER_ROUND * (1 if nested else 3)
-        self._tolerance = ROUGH if quick else TOLERANCE
+        is_rough = quick or model.unshifted is not None
+        self._optimise = (
+            functools.partial(optimise, tolerance=ROUGH, barrier=BARRIER) if is_rough else optimise
+        )
         n_edges = self.sites.tree.n_edges
         self.by_edge = model.problem(range(1, n_edges + 1), n_edges + 1, {})
         self.cost = functools.cache(self._cost)
@@ -61,8 +64,8 @@ class Search:
         problem, old = self.problem(groups), self.fits[source]
         overlap = np.zeros((max(groups) + 1, max(source) + 1))
         np.add.at(overlap, (groups, source), self.sites.sketch.lengths)
-        self.fits[groups] = optimise(
-            problem, transfer(old.problem, old.values, problem, overlap.argmax(axis=1)), self._tolerance
+        self.fits[groups] = self._optimise(
+            problem, transfer(old.problem, old.values, problem, overlap.argmax(axis=1))
         )
 
     def _changes(self, best: Fit, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -155,5 +155,5 @@ def enrich(inputs: Inputs, model: Description, known: Fit | None = None) -> Enri
     models = {enrichment(model): (enrichment, own) for enrichment, own in options}
     for each, (_, own) in models.items():
         trials.fit(each, [own])
-    trials.finish(best := trials.best(models))
+    best = trials.best(models)
     return Enriched(models[best][0], trials.fits[best])

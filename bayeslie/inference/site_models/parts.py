@@ -21,7 +21,7 @@ from bayeslie.likelihood.sites import Sites
 from bayeslie.likelihood.transitions import NO_WEIGHTS
 
 _FEWEST_CODONS = 10
-_LONGEST_LABEL, _LONGEST_NAME = 40, 80
+_LONGEST_LABEL, _LONGEST_NAME = 24, 80
 _HOPEFUL = 0.5  # a merger is fitted if this much of its estimated loss would leave a gain
 
 

@@ -192,9 +192,18 @@ def grow(
     return grown
 
 
+def _simplified(trials: Trials, model: Mixture, choices: Choices) -> ForSites:
+    quick = trials.sketch(model)
+    simple = replace(model, components=(Model(base_model("HKY"), n_classes=4),) * len(model.components))
+    quick.fit(simple, [quick.start(model)])
+    best = settle(quick, choose_bases(quick, quick.best([model, simple]), choices), choices)
+    trials.fit(best, [quick.start(best)])
+    return best
+
+
 def choose_mixture(trials: Trials, plain: Model, choices: Choices, to_beat: float) -> ForSites:
     """Components are added as GTR, each with its own rate and shape, and then made as simple as will do."""
-    gtr, hky = (Model(base_model(name), n_classes=4) for name in ("GTR", "HKY"))
+    gtr = Model(base_model("GTR"), n_classes=4)
     grown = grow(
         trials,
         with_rates(trials, plain, gtr),
@@ -209,8 +218,5 @@ def choose_mixture(trials: Trials, plain: Model, choices: Choices, to_beat: floa
     best: ForSites = plain
     for model in sorted(grown, key=lambda each: cost(each, _USUALLY_SAVED))[:2]:
         if cost(model, _MOST_SAVED if best is plain else _USUALLY_SAVED) < min(trials.cost(best), to_beat):
-            simple = replace(model, components=(hky,) * len(model.components))
-            trials.fit(simple, [trials.start(model)])
-            simpler = choose_bases(trials, trials.best([model, simple]), choices)
-            best = trials.best([best, settle(trials, simpler, choices)])
+            best = trials.best([best, model, _simplified(trials, model, choices)])
     return best

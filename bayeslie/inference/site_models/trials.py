@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from bayeslie.catalogue.heterogeneous import BACKGROUND
 from bayeslie.catalogue.model import Description
-from bayeslie.inference.ml.local import ROUGH, optimise
+from bayeslie.inference.ml.local import BARRIER, ROUGH, optimise
 from bayeslie.inference.ml.start import Start
 from bayeslie.likelihood.build import build_problems
 from bayeslie.likelihood.inputs import Inputs
@@ -17,6 +17,8 @@ from bayeslie.likelihood.sites import Sites
 from bayeslie.results.fit import Fit
 
 CRITERIA = ("aic", "aicc", "bic")
+_SKETCH = 0.2  # a tolerance
+_LONGEST = 3.0  # times the rough fit's tree
 
 
 def penalty_of(criterion: str, sites: Sites) -> float:
@@ -33,6 +35,10 @@ def count_shifts(problem: Problem) -> int:
     return int((groups[problem.sites.tree.parent] != groups[:-1]).sum()) if len(groups) > 1 else 0
 
 
+def _barrier(model: Description) -> float:
+    return BARRIER * any(len(each.members) > 1 for each in model.part_models)
+
+
 class Trials:
     """`build` gives a model's problem. With `scale_only`, as in one part of many, lengths keep their ratios."""
 
@@ -40,6 +46,7 @@ class Trials:
         self, build: Callable[[Description], Problem], penalty: float, bar: tqdm, *, scale_only: bool = False
     ) -> None:
         self.build, self.penalty, self.bar, self.scale_only = build, penalty, bar, scale_only
+        self.tolerance = ROUGH
         self.fits: dict[Description, Fit] = {}
         self.sizes: dict[Description, int] = {}
 
@@ -49,6 +56,13 @@ class Trials:
 
     def of_part(self, sites: Sites) -> "Trials":
         return Trials(lambda model: Problem(sites, model, {}), self.penalty, self.bar, scale_only=True)
+
+    def sketch(self, model: Description) -> "Trials":
+        """For many quick trials near a model that has been fitted, which are not kept."""
+        quick = self.of_part(self.fits[model].problem.sites)
+        quick.tolerance = _SKETCH
+        quick.add(model, self.fits[model])
+        return quick
 
     def cost(self, model: Description) -> float:
         """The criterion. Lengths that are held are not counted."""
@@ -76,14 +90,20 @@ class Trials:
             return self.fits[model]
         problem = self.build(model)
         points = [each.values(problem) for each in starts] or [problem.start]
-        rough = (optimise(problem, each, ROUGH, scale_only=self.scale_only) for each in points)
+        barrier = _barrier(model)
+        rough = (
+            optimise(problem, at, self.tolerance, scale_only=self.scale_only, barrier=barrier)
+            for at in points
+        )
         self.add(model, max(rough, key=lambda each: each.log_likelihood))
         return self.fits[model]
 
     def finish(self, model: Description) -> None:
-        """Take a rough fit to its maximum."""
+        """Take a rough fit to its maximum, unless that lies where a mixture's lengths have no end."""
         fit = self.fits[model]
         if all(part.edges.has_lengths for part in fit.problem.parts):
-            better = optimise(fit.problem, fit.values, scale_only=self.scale_only)
-            if better.log_likelihood > fit.log_likelihood - 1e-3 and (better.converged or not fit.converged):
+            better = optimise(fit.problem, fit.values, barrier=_barrier(model) / 10)
+            is_sound = better.converged or not fit.converged
+            is_near = better.tree.lengths.sum() < _LONGEST * fit.tree.lengths.sum() or not _barrier(model)
+            if better.log_likelihood > fit.log_likelihood - 1e-3 and is_sound and is_near:
                 self.fits[model] = better
