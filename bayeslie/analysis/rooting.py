@@ -91,7 +91,8 @@ class Rooting:
         return self.comparison.average(**options)
 
     def __repr__(self) -> str:
-        return f"{self.table[self.table['status'] != 'screened'].round(3).to_string()}\nmodel: {self.model}\n{self.verdict}"
+        shown = self.table[self.table["status"] != "screened"].round(3).to_string()
+        return f"{shown}\nmodel: {self.model}\n{self.verdict}"
 
     def _repr_html_(self) -> str:
         shown = rounded(self.table[self.table["status"] != "screened"])
@@ -138,7 +139,7 @@ def root_posterior(
         raise InputError("Two taxa have one edge, which holds the root.")
     if enriches:
         with working():
-            parsed = enrich(inputs, parsed).enrichment(parsed)
+            parsed = enrich(inputs, parsed, to_sample=True).enrichment(parsed)
     rootings = {
         label: sites.tree.rooted_on(clade)
         for label, clade in zip(sites.tree.edge_labels, sites.tree.clades, strict=True)

@@ -105,7 +105,7 @@ class Description(abc.ABC):
 
 
 class ModelName(str):
-    """A name that stands for its `description` wherever a model is taken, even if no string could spell it."""
+    """A name that stands for its `description` wherever a model is taken, even one that no string spells."""
 
     description: Description
 

@@ -80,7 +80,7 @@ def _root_frequencies(parts: Iterable[tuple[Part, Arrays]]) -> np.ndarray:
     total = sum(
         (root.sum(axis=0) + invariant) * part.sites.weights.sum() for part, (_, root, invariant) in parts
     )
-    return total / np.sum(total)
+    return np.divide(total, np.sum(total))
 
 
 def _meaning(part: Part, key: str) -> list[bool]:

@@ -66,7 +66,7 @@ def _on_tree(label: str, tree: str) -> str:
 def _searched(
     by_tree: dict[str, Inputs], partitions: PartitionSource | None, priors: PriorsByModel, progressbar: bool
 ) -> _Candidates:
-    labels, problems, fits, finalists, contrast = [], [], [], [], []
+    labels, problems, fits, finalists, contrast = list[str](), [], [], [], []
     for name, inputs in by_tree.items():
         search = search_models(inputs, partitions, "bic", progressbar)
         own = {model: _on_tree(label, name) for model, label in search.labels.items()}

@@ -41,7 +41,7 @@ class Sampling:
         self._observed, self._estimated = observed_data(outcomes[0].problem), set[int]()
 
     def run(self, rows: list[int], certain: list[int]) -> list[Outcome]:
-        """Of these rows, which are screened unless they are `certain`. An interruption keeps what had finished."""
+        """Of these rows, which are screened unless `certain`. An interruption keeps what had finished."""
         with self.bar:
             try:
                 self._sample(sorted({*self._leaders(rows), *certain}))

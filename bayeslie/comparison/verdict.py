@@ -93,7 +93,7 @@ def lineages_sentence(
             "and let the search weigh both."
         )
     if not is_settled:
-        return f"Once that is allowed for, the data do not settle whether lineages differ ({support}). If so, {how}."
+        return f"Once that is allowed for, it is open whether lineages differ ({support}). If so, {how}."
     if differs:
         return f"Once that is allowed for, lineages differ ({support}): {how}."
     return f"Once that is allowed for, there is no evidence that lineages differ ({support})."
@@ -109,8 +109,8 @@ def checks_sentence(drawn: Sequence[tuple[Problem, np.ndarray]]) -> str:
         p_values = check(drawn, np.random.default_rng(0)).p_values
     if failed := [name for name, p in zip(STATISTICS, p_values, strict=True) if p <= _LEVEL]:
         return (
-            f"The best model fails {len(failed)} of the {len(STATISTICS)} predictive checks ({', '.join(failed)}), "
-            "so it leaves something in the data unexplained."
+            f"The best model fails {len(failed)} of the {len(STATISTICS)} predictive checks "
+            f"({', '.join(failed)}), so it leaves something in the data unexplained."
         )
     return f"The best model passes all {len(STATISTICS)} predictive checks."
 

@@ -27,7 +27,7 @@ def shift_inputs(
     share: str | None,
     effect: str | None,
     *,
-    rooted: bool,
+    to_sample: bool,
     enriches: bool = False,
 ) -> Regrouping:
     alignment = read_alignment(alignment)
@@ -38,10 +38,13 @@ def shift_inputs(
     base, known = unshifted(model), None
     check_limit("taxa in a search for shifts", alignment.n_taxa)
     inputs = prepare(alignment, tree, outgroup)
-    if enriches and not (found := enrich(inputs, model.resolved(alignment))).enrichment.is_empty:
+    if (
+        enriches
+        and not (found := enrich(inputs, model.resolved(alignment), to_sample=to_sample)).enrichment.is_empty
+    ):
         model, known = found.enrichment(model.resolved(alignment)), found.fit
         base = unshifted(model)
-    return Regrouping(inputs.sites(rooted=rooted or base.sees_root), base, model.name, known)
+    return Regrouping(inputs.sites(rooted=to_sample or base.sees_root), base, model.name, known)
 
 
 def find_shifts(
@@ -71,7 +74,7 @@ def find_shifts(
     with working(), progress(0, "search", "fits", progressbar) as bar:
         base = single_model(model, root_frequencies, partitions)
         regrouping = shift_inputs(
-            alignment, base, tree, outgroup, share, effect, rooted=False, enriches=is_automatic(site_model)
+            alignment, base, tree, outgroup, share, effect, to_sample=False, enriches=is_automatic(site_model)
         )
         search = Search(regrouping, operator.attrgetter(criterion), nested=False)
         return warn_if_unconverged(search.fits[search.run(bar)])

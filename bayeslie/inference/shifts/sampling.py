@@ -118,7 +118,7 @@ def sample_shifts(
         base = single_model(model, root_frequencies, partitions)
         enriches = is_automatic(site_model) and not prior_only
         regrouping = shift_inputs(
-            alignment, base, tree, outgroup, share, effect, rooted=True, enriches=enriches
+            alignment, base, tree, outgroup, share, effect, to_sample=True, enriches=enriches
         )
         shifting = ShiftModel(regrouping, dict(priors or {}))
         check_size(shifting.problem, settings)

@@ -19,13 +19,13 @@ from bayeslie.inference.ml.maximum import fit
 from bayeslie.inference.ml.start import Start
 from bayeslie.inference.site_models.parts import Scheme, own_parts
 from bayeslie.inference.site_models.processes import ForSites, grow, with_rates
-from bayeslie.inference.site_models.trials import Trials
+from bayeslie.inference.site_models.trials import Trials, penalty_of
 from bayeslie.likelihood.inputs import Inputs
 from bayeslie.progress import silent
 from bayeslie.results.fit import Fit
 
-# For each parameter. A site model that is too poor does far more harm here than one that is too rich.
-PENALTY = 3.0
+# For each parameter. To a test, a site model that is too poor does far more harm than one that is too rich.
+_PENALTY = 3.0
 _LATER_PENALTY = 1.5  # once sites are seen to differ, for further components
 _MOST_COMPONENTS = 8
 
@@ -115,8 +115,9 @@ def _enlarge(trials: Trials, model: ForSites) -> int | None:
     def larger(n_components: int) -> Any:
         return enlarged(model, n_components - size)
 
-    if grown := grow(trials, first, larger, PENALTY * one_more, size + 1):
-        return 1 + len(grow(trials, grown[0], larger, _LATER_PENALTY * one_more, _MOST_COMPONENTS))
+    if grown := grow(trials, first, larger, trials.penalty * one_more, size + 1):
+        later = _LATER_PENALTY if trials.penalty == _PENALTY else trials.penalty
+        return 1 + len(grow(trials, grown[0], larger, later * one_more, _MOST_COMPONENTS))
     return 0 if trials.cost(first) < trials.cost(model) else None
 
 
@@ -130,10 +131,15 @@ def _enlarge_parts(scheme: Scheme) -> tuple[int | None, ...]:
     return sizes
 
 
-def enrich(inputs: Inputs, model: Description, known: Fit | None = None) -> Enriched:
-    """For a resolved model, which is judged with one process on all edges; `known` is that one's maximum."""
-    model, trials = one_process(model), Trials.on(inputs, PENALTY, silent())
-    trials.add(model, first := known or fit(trials.build(model)))
+def enrich(inputs: Inputs, model: Description, *, to_sample: bool = False) -> Enriched:
+    """For a resolved model, which is judged with one process on all edges.
+
+    One `to_sample` gets only what BIC asks for. Chains mix badly over components that the data cannot tell
+    apart, and a posterior charges for lineages, so it needs fewer.
+    """
+    penalty = penalty_of("bic", inputs.sites(rooted=False)) if to_sample else _PENALTY
+    model, trials = one_process(model), Trials.on(inputs, penalty, silent())
+    trials.add(model, first := fit(trials.build(model)))
     sites, start = first.problem.sites, Start.of(first)
     if isinstance(model, Partitioned):
         scheme = Scheme(trials, sites, {name: part.sites for name, part in model.partitions.items()})

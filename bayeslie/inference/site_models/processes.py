@@ -67,18 +67,18 @@ def _choose_base(
     return best
 
 
+def _with_base(model: ForSites, at: int, base: Substitution) -> ForSites:
+    if isinstance(model, Model):
+        return replace(model, substitution=base)
+    components = list(model.components)
+    components[at] = replace(components[at], substitution=base)
+    return replace(model, components=tuple(components))
+
+
 def choose_bases(trials: Trials, model: ForSites, choices: Choices) -> ForSites:
     """The substitution model, or each component's in turn."""
-    if isinstance(model, Model):
-        return _choose_base(trials, model, lambda base: replace(model, substitution=base), choices)
-    for at in range(len(model.components)):
-
-        def with_base(base: Substitution, at: int = at, mixture: Mixture = model) -> Mixture:
-            components = list(mixture.components)
-            components[at] = replace(components[at], substitution=base)
-            return replace(mixture, components=tuple(components))
-
-        model = _choose_base(trials, model, with_base, Choices())  # type: ignore[assignment]  # a mixture
+    for at in range(len(model.members)):
+        model = _choose_base(trials, model, functools.partial(_with_base, model, at), choices)
     return model
 
 

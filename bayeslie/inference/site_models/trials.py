@@ -40,7 +40,7 @@ def _barrier(model: Description) -> float:
 
 
 class Trials:
-    """`build` gives a model's problem. With `scale_only`, as in one part of many, lengths keep their ratios."""
+    """`build` gives a model's problem. With `scale_only`, as in a part, lengths keep their ratios."""
 
     def __init__(
         self, build: Callable[[Description], Problem], penalty: float, bar: tqdm, *, scale_only: bool = False
