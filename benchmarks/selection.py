@@ -29,7 +29,9 @@ def searches():
         if name in FROM_30_TAXA:
             mixed_seconds, mixed_bic = find_model(*files, "MIX+MF", limit=PROOF * seconds - peer_seconds)
             stopped = ", which was stopped" * (mixed_bic is None)
-            yield Row(f"{name}: beside that and MixtureFinder{stopped}", seconds, peer_seconds + mixed_seconds)
+            yield Row(
+                f"{name}: beside that and MixtureFinder{stopped}", seconds, peer_seconds + mixed_seconds
+            )
 
 
 def schemes():

@@ -47,7 +47,9 @@ def replicate(seed, *, shifted):
     shifts = two_clades(tree, generator) if shifted else ()
     alignment = evolve(tree, shifts, generator)
     with warnings.catch_warnings(action="ignore"):
-        posterior = bl.sample_shifts(alignment, "HKY", tree=tree, site_model=None, random_seed=seed, **SHORT_RUN)["posterior"]
+        posterior = bl.sample_shifts(
+            alignment, "HKY", tree=tree, site_model=None, random_seed=seed, **SHORT_RUN
+        )["posterior"]
     if not shifted:
         return float((posterior["n_shifts"] == 0).mean())
     stems = [tree.edge_labels[edge] for edge in shifts]

@@ -77,7 +77,7 @@ def _check_keys(where: str, table: dict[str, Any], **types: type) -> None:
 def _matrix(name: str, rows: Any) -> np.ndarray:
     try:
         matrix = np.array(rows, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = np.empty(0)
     if matrix.shape != (4, 4) or not np.isfinite(matrix).all():
         raise InputError(f"matrix {name!r} must be four rows of four finite numbers")

@@ -36,7 +36,7 @@ def _related(model: ModelLike, among: str | None, nearest: bool, *, upwards: boo
 def _matrices(name: str, given: ArrayLike, ndim: int) -> np.ndarray:
     try:
         array = np.array(given, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.zeros(0)
     if array.ndim != ndim or array.shape[-2:] != (4, 4) or not array.size or not np.isfinite(array).all():
         raise InputError(f"{name} must be {'a 4 by 4 matrix' if ndim == 2 else 'a list of 4 by 4 matrices'}.")

@@ -54,7 +54,7 @@ class ByModel[Value](Mapping[str, Value]):
     def __getitem__(self, key: str) -> Value:
         try:
             return self._values[key if key in self._values else self._labels[parse_model(key)]]
-        except (InputError, KeyError):
+        except InputError, KeyError:
             raise KeyError(key) from None
 
     def __iter__(self) -> Iterator[str]:

@@ -45,7 +45,9 @@ class NumPyBackend:
         return np.array(matrices), np.array(root), np.array(invariant)
 
     def tilt(self, matrices: Array, multipliers: Array, composition: Array) -> Array:
-        return np.array(list(map(tilting.tilt, matrices, multipliers.copy(), composition.copy())))
+        return np.array(
+            list(map(tilting.tilt, matrices, multipliers.copy(), composition.copy(), strict=True))
+        )
 
     def compositions(self, matrices: Array, root: Array, parent: np.ndarray) -> Array:
         flat = np.array(matrices.reshape(-1, len(parent), 4, 4), order="C")

@@ -74,7 +74,7 @@ def _checked(tree: Tree, given: Mapping[str, ArrayLike | None]) -> dict[str, np.
         try:
             if value is not None:
                 arrays[name] = np.array(value, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"{name} must be numbers, not {value!r}.") from None
     check_shapes({name: array.shape for name, array in arrays.items()}, tree)
     for name, array in arrays.items():

@@ -68,7 +68,7 @@ class Parameter:
             raise InputError(self.unfixable)
         try:
             numbers = np.broadcast_to(np.asarray(value, dtype=float), self.start.shape).copy()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             wanted = f"{self.start.size} numbers" if self.dims else "a number"
             raise InputError(
                 f"{self.name} takes a bayeslie.Prior, or {wanted} to fix it; not {value!r}."

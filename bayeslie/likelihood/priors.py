@@ -51,7 +51,7 @@ class Prior:
             self.parameters = {
                 key: np.asarray(value, dtype=float).tolist() for key, value in parameters.items()
             }
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"The parameters of Prior({name!r}) must be numbers. For a hierarchy of priors, write a PyMC "
                 "model around PhyloCTMC."

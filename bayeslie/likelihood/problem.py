@@ -27,7 +27,7 @@ _CELLS_AT_ONCE = 2**22
 
 
 def _weighted_sum(weights: np.ndarray, arrays: Sequence[Array]) -> Array:
-    return functools.reduce(operator.add, map(operator.mul, arrays, weights))
+    return functools.reduce(operator.add, map(operator.mul, arrays, weights, strict=True))
 
 
 class Problem:

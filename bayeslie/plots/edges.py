@@ -51,7 +51,7 @@ def per_edge(result: object, tree: Tree, given: ByEdge, name: str) -> np.ndarray
             numbers = by_edge(tree, dict(zip(labels, np.asarray(given), strict=True)))
     try:
         values = np.array(numbers, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} needs a number for each edge, not {given!r}.") from None
     if values.shape != (tree.n_edges,):
         raise InputError(

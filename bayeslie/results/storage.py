@@ -113,7 +113,6 @@ def _serialised(groups: "xr.DataTree") -> bytes:
     # Under a Dask client, xarray would ask the cluster to lock the buffer, which fails.
     dask = sys.modules.get("dask")
     with dask.config.set(scheduler="synchronous") if dask else contextlib.nullcontext():
-        # The memoryview that xarray would return crashes the garbage collector of early Python 3.12.
         groups.to_netcdf(buffer := io.BytesIO(), engine="h5netcdf")
     return buffer.getvalue()
 
@@ -143,7 +142,7 @@ def read_groups(path: PathLike) -> tuple[str, "xr.DataTree"]:
     try:
         with xr.open_datatree(io.BytesIO(content), engine="h5netcdf") as opened:
             groups = opened.load()
-    except (OSError, ValueError, KeyError, RuntimeError):
+    except OSError, ValueError, KeyError, RuntimeError:
         raise InputError(f"{path} is not a netCDF file, or is damaged.") from None
     if not {"bayeslie_format", "bayeslie_kind"} <= {*groups.attrs}:
         raise InputError(f"{path} was not written by bayeslie.save.")

@@ -126,7 +126,7 @@ class TreeSample:
 def posterior_trees(result: xr.DataTree) -> list[Tree]:
     """The sampled trees, one for each draw, chain after chain."""
     tree_sample = TreeSample(result)
-    return list(map(tree_sample.tree, tree_sample.topology, tree_sample.lengths))
+    return list(map(tree_sample.tree, tree_sample.topology, tree_sample.lengths, strict=True))
 
 
 def split_support(result: xr.DataTree, *, rooted: bool = False) -> pd.DataFrame:

@@ -27,7 +27,7 @@ _SECONDS_BETWEEN = 30.0  # checkpoints
 _POLL_SECONDS = 0.1  # a signal that reaches another thread is handled only when the main one wakes
 
 # Short steps of a chain, between which it can be paused or closed. Each yields how many draws it added.
-type Steps = Generator[int, None, None]
+type Steps = Generator[int]
 
 
 class Chain(Protocol):

@@ -82,7 +82,7 @@ class Folder:
             fault = f"{path} belongs to another model or run."
         except InputError as error:
             fault = str(error)
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             fault = f"{path} is damaged."
         warnings.warn(f"{fault} Its model is fitted again.", UserWarning, 3)
         return None

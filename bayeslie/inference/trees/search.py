@@ -166,7 +166,8 @@ class Ranking:
         }
         new = [key for key in keyed if key not in self.seen]
         tasks = [
-            (self.inputs, self.model, [keyed[key] for key in batch]) for batch in itertools.batched(new, 25)
+            (self.inputs, self.model, [keyed[key] for key in batch])
+            for batch in itertools.batched(new, 25, strict=False)
         ]
         scores = itertools.chain(*self.workers.map(_scores, tasks, self.bar))
         self.seen |= {key: (keyed[key], score) for key, score in zip(new, scores, strict=True)}
