@@ -1,4 +1,4 @@
-"""Whether screening drops a model that a full run would put first, or would give over 1% of the probability."""
+"""Whether screening drops a model that a full run puts first, or gives over 1% of the probability."""
 
 import warnings
 
@@ -20,6 +20,7 @@ REAL = [
     *("primates", "teleost", "thermus_16s", "hominoid_nd5", "hominoid_nd5_12", "ratites", "buttercups"),
     *("cormorants", "ds1", "ds3", "geckos", "laurasiatherian", "carnivores20", "spiders", "yeast"),
 ]
+JC = (1 - 4 * np.eye(4)) / 3
 MOST_TAXA, MOST_SITES = 9, 1500
 TRUTHS = ["JC", "K80+G4", "HKY", "HKY+I", "TN+G4", "GTR+G4", "RY5.6b+G4", "12.12", "HKY+R3"]
 
@@ -27,7 +28,7 @@ TRUTHS = ["JC", "K80+G4", "HKY", "HKY+I", "TN+G4", "GTR+G4", "RY5.6b+G4", "12.12
 def close_relatives(seed):
     """Nearly all of the change is on one edge, where the composition shifts."""
     tree = bl.read_tree("((a:1,b:1):1,(c:1,d:1):1,((e:1,f:1):1,((g:1,h:1):1,(i:1,z:70):1):1):1);")
-    usual = bl.simulate(tree.with_lengths(tree.lengths * 7e-4), 1500, random_seed=seed)
+    usual = bl.simulate(tree.with_lengths(tree.lengths * 7e-4), 1500, rate_matrix=JC, random_seed=seed)
     generator, states = np.random.default_rng(seed), usual.states.copy()
     row, changed = usual.taxa.index("z"), generator.random(1500) < 0.06
     states[row, changed] = generator.choice([1, 2, 4, 8], changed.sum(), p=[0.05, 0.45, 0.45, 0.05])

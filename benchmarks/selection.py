@@ -1,4 +1,4 @@
-"""The default `select`, `select_partitions` and `compare`, beside IQ-TREE 3's ModelFinder and MixtureFinder."""
+"""The default `select`, `select_partitions` and `compare`, beside ModelFinder and MixtureFinder."""
 
 import json
 

@@ -248,7 +248,7 @@ def test_iqtree_reads_a_scheme(genes, tmp_path, name):
 
 
 def test_parts_that_are_all_alike_become_one(tmp_path, capsys):
-    alignment = bl.simulate(TREE, 600, random_seed=0)
+    alignment = bl.simulate(TREE, 600, rate_matrix=(1 - 4 * np.eye(4)) / 3, random_seed=0)
     alignment.write(tmp_path / "genes.fasta")
     options = ["--partitions", "codon", "--output", str(tmp_path / "scheme.part")]
     assert main(["select-partitions", str(tmp_path / "genes.fasta"), *options]) == 0
