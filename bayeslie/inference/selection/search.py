@@ -15,6 +15,7 @@ from bayeslie.inference.site_models.parts import Scheme, choose_scheme, own_part
 from bayeslie.inference.site_models.processes import Choices, choose_mixture, settle
 from bayeslie.inference.site_models.trials import Trials, penalty_of
 from bayeslie.likelihood.inputs import Inputs
+from bayeslie.limits import LIMITS
 from bayeslie.progress import progress
 from bayeslie.results.fit import Fit
 
@@ -59,7 +60,8 @@ class ModelSearch:
 
     def _weigh_lineages(self) -> None:
         trials, lineages, done = self.trials, self.lineages, set()
-        lineages.try_joint_matrices(self.base)
+        if self.inputs.alignment.n_taxa <= LIMITS["taxa in a search for shifts"]:
+            lineages.try_joint_matrices(self.base)
         while self.base not in done:
             done.add(self.base)
             lineages.try_tilts(self.base)

@@ -4,7 +4,7 @@ Sites that differ in ways a model ignores look like lineages that differ. So the
 given rate classes, parts and mixture components for as long as a lenient criterion asks for them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,9 +15,9 @@ from bayeslie.catalogue.model import Description, Mixture, Model
 from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.data import Part
 from bayeslie.errors import check_choice
-from bayeslie.inference.ml.maximum import fit
+from bayeslie.inference.ml.maximum import fit, refit
 from bayeslie.inference.ml.start import Start
-from bayeslie.inference.site_models.parts import Scheme, own_parts
+from bayeslie.inference.site_models.parts import Scheme, Subset, own_parts
 from bayeslie.inference.site_models.processes import ForSites, grow, with_rates
 from bayeslie.inference.site_models.trials import Trials, penalty_of
 from bayeslie.likelihood.inputs import Inputs
@@ -121,45 +121,63 @@ def _enlarge(trials: Trials, model: ForSites) -> int | None:
     return 0 if trials.cost(first) < trials.cost(model) else None
 
 
-def _enlarge_parts(scheme: Scheme) -> tuple[int | None, ...]:
-    sizes = tuple(_enlarge(each.trials, each.model) for each in scheme.subsets)
-    if set(sizes) != {None}:
-        # Joint matrices have no time, so a part without rate classes could not share the others' lengths.
-        sizes = tuple(n_more or 0 for n_more in sizes)
-    for subset, n_more in zip(scheme.subsets, sizes, strict=True):
-        subset.model = enlarged(subset.model, n_more)
-    return sizes
+type _Option = tuple[Enrichment, Start]
 
 
-def enrich(inputs: Inputs, model: Description, *, to_sample: bool = False) -> Enriched:
-    """For a resolved model, which is judged with one process on all edges.
+def _options(scheme: Scheme, parts: Mapping[str, np.ndarray] | None) -> Iterator[_Option]:
+    """From the subsets as they are, one component at a time, to what each of them needs."""
+    wanted = [_enlarge(each.trials, each.model) for each in scheme.subsets]
+    # Joint matrices have no time, so a part without rate classes could not share the others' lengths.
+    for most in (None, *range(max(-1 if each is None else each for each in wanted) + 1)):
+        sizes = tuple(None if most is None else min(each or 0, most) for each in wanted)
+        estimates = [
+            each.trials.start(enlarged(each.model, n_more)).estimates[0]
+            for each, n_more in zip(scheme.subsets, sizes, strict=True)
+        ]
+        yield Enrichment(sizes, parts), Start(estimates, scheme.sites)
 
-    One `to_sample` gets only what BIC asks for. Chains mix badly over components that the data cannot tell
-    apart, and a posterior charges for lineages, so it needs fewer.
-    """
-    penalty = penalty_of("bic", inputs.sites(rooted=False)) if to_sample else _PENALTY
-    model, trials = one_process(model), Trials.on(inputs, penalty, silent())
-    trials.add(model, first := fit(trials.build(model)))
-    sites, start = first.problem.sites, Start.of(first)
+
+def _schemes(inputs: Inputs, trials: Trials, model: Any) -> list[list[_Option]]:
+    """The options for the model's own parts; or for the whole, and for any parts that the data suggest."""
+    sites, start = trials.fits[model].problem.sites, trials.start(model)
     if isinstance(model, Partitioned):
         scheme = Scheme(trials, sites, {name: part.sites for name, part in model.partitions.items()})
         scheme.subsets = [
             scheme.subset([name], own, Start([estimates], sites))  # type: ignore[arg-type]  # of one process
             for (name, own), estimates in zip(model.by_part.items(), start.estimates, strict=True)
         ]
-        options = [(Enrichment(_enlarge_parts(scheme)), scheme.start)]
-    else:
-        assert isinstance(model, Model | Mixture)
-        n_more = _enlarge(trials, model)
-        options = [(Enrichment((n_more,)), trials.start(enlarged(model, n_more)))]
-        scheme = Scheme(trials, sites, own_parts(inputs.alignment))
-        scheme.begin(model, start)
-        scheme.try_codons(strict=True)
-        scheme.merge()
-        if len(scheme.subsets) > 1:
-            options.append((Enrichment(_enlarge_parts(scheme), scheme.columns), scheme.start))
-    models = {enrichment(model): (enrichment, own) for enrichment, own in options}
-    for each, (_, own) in models.items():
-        trials.fit(each, [own])
-    best = trials.best(models)
-    return Enriched(models[best][0], trials.fits[best])
+        return [list(_options(scheme, None))]
+    whole, scheme = (Scheme(trials, sites, own_parts(inputs.alignment)) for _ in range(2))
+    whole.subsets = [Subset(("",), np.arange(inputs.alignment.n_sites), trials, model)]
+    scheme.begin(model, start)
+    scheme.try_codons(strict=True)
+    scheme.merge()
+    return [
+        list(_options(whole, None)),
+        *([list(_options(scheme, scheme.columns))] if scheme.subsets[1:] else []),
+    ]
+
+
+def enrich(inputs: Inputs, model: Description, *, to_sample: bool = False) -> Enriched:
+    """For a resolved model, which is judged with one process on all edges.
+
+    Chains mix badly over components that the data cannot tell apart. So a model `to_sample` gets only those
+    that BIC asks for even if every edge has its own composition, for lineages can look like sites too.
+    """
+    penalty = penalty_of("bic", inputs.sites(rooted=False)) if to_sample else _PENALTY
+    model, trials = one_process(model), Trials.on(inputs, penalty, silent())
+    trials.add(model, fit(trials.build(model)))
+    schemes = _schemes(inputs, trials, model)
+    found = [
+        Enriched(enrichment, trials.fit(enrichment(model), [start]))
+        for options in schemes
+        for enrichment, start in (options if to_sample else options[-1:])
+    ]
+
+    def cost(each: Enriched) -> float:
+        own = each.fit
+        if to_sample and len(found) > 1:
+            own = refit(trials.build(Heterogeneous(each.enrichment(model), "edges", effect="tilt")), own)
+        return penalty * own.n_parameters - 2 * own.log_likelihood
+
+    return min(found, key=cost)
