@@ -147,7 +147,7 @@ def test_the_probability_that_lineages_differ_ignores_the_number_of_rows(apes):
         assert shares.iloc[0] == pytest.approx(0.1 / (0.1 + 0.5 * np.e))
 
 
-@pytest.mark.parametrize("model", ["JC", "HKY+I+G4", "RY8.8+G4", "HKY+R3", "MIX{K80,HKY}"])
+@pytest.mark.parametrize("model", ["JC", "HKY+I+G4", "RY8.8+G4", "HKY+R2", "MIX{K80,HKY}"])
 def test_what_screening_allows_a_model_is_above_what_it_reaches(apes, model):
     outcome = bl.compare(apes, [model], **QUICK).outcomes[model]
     reached = np.array([outcome.elpd, outcome.log_evidence])
@@ -238,7 +238,7 @@ def test_a_scheme_is_read_back_from_its_files(genes, tmp_path):
 @pytest.mark.parametrize("name", ["scheme.part", "scheme.nex"])
 def test_iqtree_reads_a_scheme(genes, tmp_path, name):
     alignment, _, best = genes
-    alignment.write(tmp_path / "genes.fasta")
+    (tmp_path / "genes.fasta").write_text(alignment.to_fasta())
     for each in (name, "tree.nwk"):
         bl.export(best, tmp_path / each)
     command = ["iqtree3", "-s", "genes.fasta", "-p", name, "-te", "tree.nwk", "-pre", "run", "-T", "1"]
@@ -249,7 +249,7 @@ def test_iqtree_reads_a_scheme(genes, tmp_path, name):
 
 def test_parts_that_are_all_alike_become_one(tmp_path, capsys):
     alignment = bl.simulate(TREE, 600, rate_matrix=(1 - 4 * np.eye(4)) / 3, random_seed=0)
-    alignment.write(tmp_path / "genes.fasta")
+    (tmp_path / "genes.fasta").write_text(alignment.to_fasta())
     options = ["--partitions", "codon", "--output", str(tmp_path / "scheme.part")]
     assert main(["select-partitions", str(tmp_path / "genes.fasta"), *options]) == 0
     assert (tmp_path / "scheme.part").read_text() == "JC, pos1_pos2_pos3 = 1-600\n"
