@@ -86,7 +86,7 @@ def test_screening_samples_the_close_models_and_lists_the_others(primates, prima
     result = bl.compare(primates, "JC,HKY,HKY+G4,TN+G4", tree=primate_tree, screen=True, random_seed=1)
     assert set(result.fits) == {"HKY+G4", "TN+G4"}
     assert result.table.loc[["JC", "HKY"], "status"].tolist() == ["screened"] * 2
-    assert "2 more rows were only screened" in repr(result)
+    assert "2 more rows were only fitted" in repr(result)
 
 
 def test_a_refit_mends_a_high_pareto_k():

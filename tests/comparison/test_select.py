@@ -79,4 +79,5 @@ def test_a_failed_fit_is_flagged_and_the_rest_go_on(small, monkeypatch):
     with pytest.warns(bl.ConvergenceWarning, match="HKY is not ranked: failed: division by zero"):
         table = bl.select(small[0], "JC,HKY,GTR", tree=small[1], cores=1)
     assert table.index[-1] == "HKY"
-    assert table["bic_weight"].sum() == pytest.approx(1)
+    assert table["bic"].count() == 2 and table["bic_weight"].isna().all()
+    assert table.attrs["verdict"].startswith("The winner is not known")

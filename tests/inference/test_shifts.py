@@ -21,7 +21,7 @@ def test_the_search_beats_the_papers_best_assignment(real_data):
         "tree": real_data / "hominoid_best.nwk",
         "outgroup": "Msyl",
     }
-    best = bl.find_shifts(model="GTR+I2", criterion="aicc", **data)
+    best = bl.find_shifts(model="GTR+I2", criterion="aicc", site_model=None, **data)
     assert best.aicc <= 7190.40
     again = bl.fit_ml(model=bl.Heterogeneous("GTR+I2", edges=best.groups), **data)
     assert again.aicc == pytest.approx(best.aicc, abs=0.05)
@@ -87,7 +87,7 @@ def test_a_clear_shift_is_found_and_the_result_can_be_checked():
 def test_chains_find_a_pair_of_shifts_at_the_root_that_the_search_misses(primates):
     """By importance sampling, these three shifts are over 1000 times as likely as the one that BIC finds."""
     tree = bl.read_tree("(Tarsius_syrichta,(Lemur_catta,(Saimiri_sciureus,(Pongo,Homo_sapiens))));")
-    options = {"tree": tree, "share": "exchangeabilities", "random_seed": 1}
+    options = {"tree": tree, "share": "exchangeabilities", "site_model": None, "random_seed": 1}
     result = bl.sample_shifts(primates.take(tree.taxa), "HKY+G4", **options)
     assert result.attrs["converged"]
     assert result["posterior"]["shift"].isel(edge=list(tree.children[-1])).mean() > 0.99

@@ -6,7 +6,7 @@ import sys
 import bayeslie as bl
 
 MARKUP = "<img src=x>"
-OWN_TAGS = {"div", "strong", "span", "table", "thead", "tbody", "tr", "th", "td", "svg", "path", "text"}
+OWN_TAGS = {"div", "p", "strong", "span", "table", "thead", "tbody", "tr", "th", "td", "svg", "path", "text"}
 
 
 def read(shown):

@@ -22,7 +22,9 @@ def test_fit_prints_what_the_api_gives(small, files, capsys):
 def test_compare_prints_the_table(files, capsys):
     assert main(["compare", *files, "--models", "JC,RY3.3b", "--seed", "1"]) == 0
     output = capsys.readouterr()
-    header, *rows = output.out.splitlines()
+    verdict, table = output.out.split("\n\n")
+    header, *rows = table.splitlines()
+    assert "predicts best of the 2 models" in verdict
     assert {"elpd", "se", "dse", "pareto_k", "weight", "aic", "bic"} < set(header.split())
     assert {row.split()[0] for row in rows[:2]} == {"JC", "RY3.3b"}
     assert output.err == ""
