@@ -273,7 +273,7 @@ def test_doubt_about_the_root_spoils_neither_the_run_nor_the_consensus(primates,
         with pytest.raises(bl.InputError, match="no root"):
             bl.root_support(result)
     else:
-        on_one_tree = bl.root_posterior(primates, model, tree=primate_tree, random_seed=1).table[
-            "probability"
-        ]
+        on_one_tree = bl.root_posterior(
+            primates, model, tree=primate_tree, site_model=None, random_seed=1
+        ).table["probability"]
         assert bl.root_support(result).iloc[0] == pytest.approx(on_one_tree.max(), abs=0.05)
