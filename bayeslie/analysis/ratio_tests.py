@@ -12,6 +12,7 @@ from scipy.special import chdtrc
 from bayeslie.catalogue import expand_models
 from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.catalogue.nesting import nesting_order
+from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.catalogue.records import to_record
 from bayeslie.data import AlignmentSource, TreeSource
 from bayeslie.errors import ConvergenceWarning, InputError, check_count, check_proportion
@@ -89,25 +90,28 @@ def _lineages(model: Description) -> tuple[object, ...]:
     return model.lineage_key, {(each.substitution.joint, each.free_root) for each in model.members}
 
 
+def _sites(model: Description) -> tuple[object, ...]:
+    parts = model.partitions if isinstance(model, Partitioned) else {}
+    return [each.sites.tobytes() for each in parts.values()], [
+        len(each.members) for each in model.part_models
+    ]
+
+
 def steps(inputs: Inputs, chain: Iterable[Description], *, enriches: bool) -> Iterator[Step]:
     """Only a test about lineages is enriched, and tests with the same sites and substitutions alike."""
     found: dict[str, Enriched] = {}
     for pair in itertools.pairwise(each.resolved(inputs.alignment) for each in chain):
-        if not enriches or _lineages(pair[0]) == _lineages(pair[1]):
+        if not enriches or _lineages(pair[0]) == _lineages(pair[1]) or _sites(pair[0]) != _sites(pair[1]):
             yield Step(inputs, pair)
             continue
         if (key := repr(to_record(one_process(pair[0])) | {"label": None})) not in found:
             found[key] = enrich(inputs, pair[0])
         enrichment, source = found[key]
-        if enrichment.is_empty:
+        models = enrichment(pair[0]), enrichment(pair[1])
+        # Unlike site rates can leave them not nested, and the test is then about sites too.
+        if enrichment.is_empty or not _is_nested(models, inputs).all():
             yield Step(inputs, pair)
             continue
-        models = enrichment(pair[0]), enrichment(pair[1])
-        if not _is_nested(models, inputs).all():
-            raise InputError(
-                f"{pair[0]} and {pair[1]} differ in their sites as well as their lineages, so they cannot be "
-                "enriched alike. Give them the same site rates and parts, or pass site_model=None."
-            )
         yield (step := Step(inputs, models, source))
         if _assumption(*pair):
             found[key] = Enriched(enrichment, step.alternative)

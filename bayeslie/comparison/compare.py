@@ -10,7 +10,7 @@ from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.catalogue.strings import JOINT_RATES
 from bayeslie.comparison.criteria import Blocks, block_numbers
 from bayeslie.comparison.finished import are_posteriors, compare_finished
-from bayeslie.comparison.lineages import log_weights, prior_by_lineages
+from bayeslie.comparison.lineages import PriorOverModels
 from bayeslie.comparison.outcome import Outcome
 from bayeslie.comparison.result import Comparison, ModelPrior, masses
 from bayeslie.comparison.sampling import Sampling
@@ -175,24 +175,15 @@ def compare(
             else _listed(by_tree, labelled, priors)
         )
         by_label = {label: each.model for label, each in zip(labels, problems, strict=True)}
-        prior, rows = masses(model_prior, by_label, 1.0), [labels.index(each) for each in finalists or labels]
-        if finalists is not None:
-            prior = masses(prior * prior_by_lineages(by_label, finalists), by_label, 0.0)
+        given, rows = masses(model_prior, by_label, 1.0), [labels.index(each) for each in finalists or labels]
+        prior = PriorOverModels(dict(zip(labels, problems, strict=True)), given, finalists)
         check_size(max((problems[at] for at in rows), key=lambda problem: len(problem.start)), settings)
         store = Folder(folder, problems, settings, blocks, random_seed)
         fits = found or fit_all(problems, workers, store, progressbar, n_trees=len(by_tree))
         outcomes = [Outcome(problem, fit, None, blocks) for problem, fit in zip(problems, fits, strict=True)]
-        is_by_lineages = searches and model_prior is None
-        sampling = Sampling(
-            outcomes,
-            log_weights(problems, prior, searched=is_by_lineages),
-            settings,
-            workers,
-            store,
-            progressbar,
-        )
+        sampling = Sampling(outcomes, prior.logs.to_numpy(), settings, workers, store, progressbar)
         screens = models is None if screen is None else screen
         outcomes = sampling.run(sorted(rows), [labels.index(each) for each in contrast] if screens else rows)
-        result = Comparison(dict(zip(labels, outcomes, strict=True)), prior, searched=is_by_lineages)
+        result = Comparison(dict(zip(labels, outcomes, strict=True)), given, finalists)
     warn_of(result.doubts)
     return result

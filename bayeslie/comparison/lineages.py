@@ -1,6 +1,6 @@
 """The ways in which lineages can differ, and a prior over models that is set by them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -23,35 +23,38 @@ def lineages_of(model: Description) -> str:
     return "a free root" if any(each.free_root for each in model.members) else ONE_PROCESS
 
 
-def prior_by_lineages(models: Mapping[str, Description], finalists: list[str]) -> pd.Series:
-    """Half for one process and half for the other kinds alike, which the finalists of each kind share."""
-    kinds = pd.Series({label: lineages_of(models[label]) for label in finalists})
-    masses = kinds.map(_PRIOR) / kinds.map(kinds.value_counts())
-    differing = kinds != ONE_PROCESS
-    masses[differing] *= _PRIOR[ONE_PROCESS] / masses[differing].sum()
-    return masses.reindex(list(models), fill_value=0.0)
-
-
-def log_places(problem: Problem) -> float:
+def _log_places(problem: Problem) -> float:
     """What a model pays because a search chose the edges of its shifts from all of the tree's."""
     n_edges, n_shifts = problem.sites.tree.n_edges, count_shifts(problem)
     return float(np.log((n_edges - np.arange(n_shifts)) / np.arange(1, n_shifts + 1)).sum())
 
 
-def log_weights(problems: Iterable[Problem], prior: pd.Series, *, searched: bool) -> np.ndarray:
-    """What each model's log evidence is raised by, before it is set against the best's."""
-    with np.errstate(divide="ignore"):
-        if not searched:
-            return np.log(prior.to_numpy())
-        own = [np.log(_PRIOR[lineages_of(each.model)]) - log_places(each) for each in problems]
-        return np.log(prior.to_numpy() > 0, dtype=float) + own
+class PriorOverModels:
+    """The `given` weights; or after a search, which has `finalists`, those times the prior of the lineages.
 
+    `masses` sum to one, and `logs` are what each log evidence is raised by before it is set against others.
+    """
 
-def probabilities(problems: Mapping[str, Problem], log_evidence: pd.Series) -> pd.Series:
-    """Each kind of lineages has the evidence of its best row, so the number of its rows changes nothing."""
-    logs = log_evidence - [log_places(problems[label]) for label in log_evidence.index]
-    kinds = pd.Series([lineages_of(problems[label].model) for label in logs.index], logs.index)
-    best = logs.groupby(kinds).max()
-    by_kind = pd.Series(from_logs((best + np.log(best.index.map(_PRIOR))).to_numpy()), best.index)
-    within = np.exp(logs - kinds.map(best))
-    return kinds.map(by_kind) * within / within.groupby(kinds).transform("sum")
+    def __init__(
+        self, problems: Mapping[str, Problem], given: pd.Series, finalists: list[str] | None
+    ) -> None:
+        self.given, self.finalists, self.masses = given, finalists, given
+        with np.errstate(divide="ignore"):
+            self.logs = np.log(given)
+        # In a list, every row is a kind of its own.
+        self._kinds = given.index.to_series()
+        if finalists is not None:
+            self._kinds = kinds = pd.Series(
+                {label: lineages_of(each.model) for label, each in problems.items()}
+            )
+            masses = given * kinds.map(_PRIOR) / kinds.map(kinds.value_counts())
+            self.masses = masses / masses.sum()
+            self.logs += np.log(kinds.map(_PRIOR)) - [_log_places(each) for each in problems.values()]
+
+    def probabilities(self, log_evidence: pd.Series) -> pd.Series:
+        """A kind has the evidence of its best row, so the number of its rows changes nothing."""
+        logs, kinds = log_evidence + self.logs[log_evidence.index], self._kinds[log_evidence.index]
+        best = logs.groupby(kinds).max()
+        within = np.exp(logs - kinds.map(best.clip(lower=-1e300)))
+        shares = (within / within.groupby(kinds).transform("sum")).fillna(0.0)
+        return kinds.map(pd.Series(from_logs(best.to_numpy()), best.index)) * shares

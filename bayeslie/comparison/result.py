@@ -14,7 +14,7 @@ from bayeslie.catalogue import parse_model
 from bayeslie.catalogue.model import Description
 from bayeslie.comparison import verdict
 from bayeslie.comparison.averaging import average, support
-from bayeslie.comparison.lineages import ONE_PROCESS, lineages_of, log_weights
+from bayeslie.comparison.lineages import ONE_PROCESS, PriorOverModels, lineages_of
 from bayeslie.comparison.outcome import Outcome
 from bayeslie.comparison.psis import good_k
 from bayeslie.comparison.select import ml_row
@@ -95,20 +95,13 @@ class Comparison:
     """The `table` of a comparison, with each model's posterior in `fits` and its maximum in `ml_fits`."""
 
     def __init__(
-        self, outcomes: dict[str, Outcome], model_prior: ModelPrior = None, *, searched: bool = False
+        self, outcomes: dict[str, Outcome], model_prior: ModelPrior = None, finalists: list[str] | None = None
     ) -> None:
-        """If the models were `searched`, their probabilities are set by the kinds of lineages."""
-        self.searched = searched
         self.outcomes, self.models = outcomes, {label: each.problem.model for label, each in outcomes.items()}
-        self.model_prior = masses(model_prior, self.models, 1.0)
-        log_prior = pd.Series(
-            log_weights([each.problem for each in outcomes.values()], self.model_prior, searched=searched),
-            list(outcomes),
-        )
-        self.table, self.holes = (
-            tabulate(outcomes, log_prior, searched=searched),
-            holes_in(outcomes, log_prior),
-        )
+        problems = {label: each.problem for label, each in outcomes.items()}
+        self.prior = PriorOverModels(problems, masses(model_prior, self.models, 1.0), finalists)
+        self.model_prior, self.searched = self.prior.masses, finalists is not None
+        self.table, self.holes = tabulate(outcomes, self.prior), holes_in(outcomes, self.prior.logs)
         ordered = [(label, outcomes[label]) for label in self.table.index]
         self.fits = ByModel(
             {key: each.posterior for key, each in ordered if isinstance(each.posterior, xr.DataTree)},
@@ -120,7 +113,7 @@ class Comparison:
 
     def with_model_prior(self, model_prior: ModelPrior) -> "Comparison":
         """The same fits under another prior over models; see `compare`."""
-        return Comparison(self.outcomes, model_prior)
+        return Comparison(self.outcomes, model_prior, self.prior.finalists)
 
     def weights(self, kind: Weights = None) -> pd.Series:
         """The ranked models' weights.
@@ -192,13 +185,16 @@ class Comparison:
         drawn = best.recovered.draws.choose(
             min(verdict.n_replicates(best.problem), best.n_draws), make_generator(0)
         )
-        others = [self.models[label] for label in self.table.sort_values("bic").index]
+        others = {
+            label: self.models[label]
+            for label in (ranked.index[0], *self.table["bic"].dropna().sort_values().index)
+        }
         sentences = [
             *self._ranking(ranked),
             verdict.sites_sentence(best.problem.model),
             self._lineages(ranked),
             verdict.checks_sentence(list(drawn)),
-            verdict.iqtree_sentence(best.problem.model, others),
+            verdict.iqtree_sentence(others, "ml_fits"),
         ]
         return " ".join(filter(None, sentences))
 
@@ -212,28 +208,25 @@ class Comparison:
             else "Cross-validation sets it apart from the others that were sampled." * (len(others) > 0)
         )
         if (probability := ranked["probability"]).notna().all():
-            likeliest = "It" if probability.idxmax() == ranked.index[0] else probability.idxmax()
+            is_best = probability.idxmax() == ranked.index[0]
+            likeliest = "The best model" if is_best else probability.idxmax()
             yield f"{likeliest} is the most probable, with {probability.max():.2f} among the models tried."
 
     def _lineages(self, ranked: pd.DataFrame) -> str:
-        differs = pd.Series({label: lineages_of(self.models[label]) != ONE_PROCESS for label in ranked.index})
+        if all(lineages_of(each) == ONE_PROCESS for each in self.models.values()):
+            return verdict.NO_LINEAGES
         weights = self.weights()
-        total = float(weights[differs].sum())
-        sides = [weights[side] for side in (differs == (total > 0.5), differs != (total > 0.5))]
-        best, rival = (self.outcomes[each.idxmax()].problem if len(each) else None for each in sides)
-        assert best is not None
-        kind = "probability" if weights.name == "probability" else "stacking weight"
-        if (
-            rival is None
-            and total < 0.5
-            and any(lineages_of(each) != ONE_PROCESS for each in self.models.values())
-        ):
-            return "Once that is allowed for, there is no evidence that lineages differ."
+        differing = weights[
+            [label for label in ranked.index if lineages_of(self.models[label]) != ONE_PROCESS]
+        ]
+        total, kind = (
+            float(differing.sum()),
+            "probability" if weights.name == "probability" else "stacking weight",
+        )
         return verdict.lineages_sentence(
-            best,
-            rival,
+            self.outcomes[differing.idxmax()].problem if total > 0.5 else None,
             f"{kind} {total:.2f} that they do",
-            is_settled=total < 0.5 or total > _SURE,
+            is_settled=total > _SURE,
             searched=self.searched,
         )
 

@@ -24,7 +24,7 @@ _RETRY_TUNE = 4  # times as long
 
 
 class Sampling:
-    """`log_prior` is what is added to each model's log evidence. One with none is never sampled."""
+    """`log_prior` is what is added to each model's log evidence."""
 
     def __init__(
         self,

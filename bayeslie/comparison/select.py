@@ -86,28 +86,37 @@ def _holes(fits: Mapping[str, Fit | Exception], best: float, criterion: str) -> 
     ]
 
 
+def _lineages(table: Selection, searched: bool) -> str:
+    """By BIC whatever the criterion, since AIC finds shifts where there are none."""
+    scores = table["bic"].dropna()
+    differs = np.array(
+        [lineages_of(table.fits[label].problem.model) != ONE_PROCESS for label in scores.index]
+    )
+    if not differs.any():
+        return verdict.NO_LINEAGES
+    gain = np.min(scores[~differs].to_numpy(), initial=np.inf) - scores[differs].min()
+    support = f"BIC is lower by {abs(gain):.1f} if they do{' not' * bool(gain <= 0)}"
+    return verdict.lineages_sentence(
+        table.fits[scores[differs].idxmin()].problem if gain > 0 else None,
+        "no model with one process was fitted" if differs.all() else support,
+        is_settled=gain > MARGIN,
+        searched=searched,
+    )
+
+
 def _verdict(table: Selection, criterion: str, searched: bool) -> str:
     scores, name = table[criterion].dropna(), {"aicc": "AICc"}.get(criterion, criterion.upper())
     behind, fits = (scores - scores.iloc[0]).fillna(0.0), table.fits
     best, close = fits[scores.index[0]], list(scores.index[1:][behind.iloc[1:] < MARGIN])
-    differs = {label: lineages_of(fits[label].problem.model) != ONE_PROCESS for label in scores.index}
-    rival = next((label for label, each in differs.items() if each != differs[scores.index[0]]), None)
-    gap = np.inf if rival is None else behind[rival]
     sentences = [
         f"{scores.index[0]} has the best {name} of the {len(table)} models tried.",
         f"Within {MARGIN:.0f} of it, and so not to be told from it: {verdict.named(close)}."
         if close
         else f"No other is within {MARGIN:.0f} of it.",
         verdict.sites_sentence(best.problem.model),
-        verdict.lineages_sentence(
-            best.problem,
-            None if rival is None else fits[rival].problem,
-            f"{name} is lower by {gap:.1f} if they do{'' if differs[scores.index[0]] else ' not'}",
-            is_settled=gap > MARGIN or not differs[scores.index[0]],
-            searched=searched,
-        ),
+        _lineages(table, searched),
         verdict.checks_sentence([(best.problem, best.values)] * verdict.n_replicates(best.problem)),
-        verdict.iqtree_sentence(best.problem.model, [fits[label].problem.model for label in scores.index]),
+        verdict.iqtree_sentence({label: fits[label].problem.model for label in scores.index}, "fits"),
         "The weights are among the models tried.",
     ]
     return " ".join(sentences)

@@ -25,7 +25,9 @@ def comparison_groups(result: Comparison) -> xr.DataTree:
         )
     for index, (label, outcome) in enumerate(result.outcomes.items()):
         problem, fit, posterior = outcome.problem, outcome.fit, outcome.posterior
-        attrs: dict[Hashable, object] = {"label": label, "model_prior": result.model_prior[label]}
+        attrs: dict[Hashable, object] = {"label": label, "model_prior": result.prior.given[label]}
+        if label in (result.prior.finalists or ()):
+            attrs["finalist"] = 1
         own, record = {}, outcome.recovered.record if outcome.is_sampled else Record.of(problem)
         if isinstance(posterior, xr.DataTree):
             own = {
@@ -43,13 +45,12 @@ def comparison_groups(result: Comparison) -> xr.DataTree:
         attrs |= {name: str(each) for name, each in failures.items() if isinstance(each, Exception)}
         groups[f"model{index}"] = xr.Dataset(attrs=attrs)
         groups |= {f"model{index}/{name}": group for name, group in own.items()}
-    facts = {"n_models": len(result.outcomes), "searched": int(result.searched)}
-    return xr.DataTree.from_dict(groups | {"/": xr.Dataset(attrs=facts)})
+    return xr.DataTree.from_dict(groups | {"/": xr.Dataset(attrs={"n_models": len(result.outcomes)})})
 
 
 def whole_comparison(groups: xr.DataTree) -> Comparison:
     observed, problems = groups["observed_data"].to_dataset(), Problems(groups)
-    outcomes, prior, blocks = {}, {}, None
+    outcomes, prior, blocks, finalists = {}, {}, None, []
     if "blocks" in groups:
         sites = range(1, observed.sizes["site"] + 1)
         blocks = arranged(groups.children["blocks"], {"site": sites})["block"].values
@@ -57,6 +58,7 @@ def whole_comparison(groups: xr.DataTree) -> Comparison:
         own = groups.children[f"model{index}"].copy()
         label, record = own.attrs.pop("label"), record_of(own)
         prior[label], problem = float(own.attrs.pop("model_prior")), problems.of(record)
+        finalists += [label] * int(own.attrs.pop("finalist", 0))
         estimate = Ceiling(*own.attrs.pop("ceiling")) if "ceiling" in own.attrs else None
         fit = (
             fit_from(problem, own.children["estimates"])
@@ -70,4 +72,4 @@ def whole_comparison(groups: xr.DataTree) -> Comparison:
         elif "posterior_failure" in own.attrs:
             posterior = RuntimeError(own.attrs["posterior_failure"])
         outcomes[label] = Outcome(problem, fit, posterior, blocks, estimate)
-    return Comparison(outcomes, prior, searched=bool(groups.attrs.get("searched")))
+    return Comparison(outcomes, prior, finalists or None)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslie.comparison.criteria import Units, total_and_error
-from bayeslie.comparison.lineages import probabilities
+from bayeslie.comparison.lineages import PriorOverModels
 from bayeslie.comparison.outcome import NEGLIGIBLE, Outcome
 from bayeslie.comparison.select import Row, ml_row
 from bayeslie.comparison.weights import from_logs, pseudo_bma, stacking
@@ -47,13 +47,12 @@ def holes_in(outcomes: Mapping[str, Outcome], log_prior: pd.Series) -> list[str]
     ]
 
 
-def tabulate(outcomes: Mapping[str, Outcome], log_prior: pd.Series, *, searched: bool) -> pd.DataFrame:
+def tabulate(outcomes: Mapping[str, Outcome], prior: PriorOverModels) -> pd.DataFrame:
     """A row for each model, best first. Only a posterior that has converged has a rank and weights."""
-    table = pd.DataFrame(map(_row, outcomes.values()), pd.Index(outcomes, name="model"), COLUMNS)
-    passed_over = [
-        key for key, each in outcomes.items() if each.posterior is None and log_prior[key] == -np.inf
-    ]
-    table.loc[passed_over, "status"] = "tried"
+    rows = [_row(each, searched=prior.finalists is not None) for each in outcomes.values()]
+    table = pd.DataFrame(rows, pd.Index(outcomes, name="model"), COLUMNS)
+    if prior.finalists is not None:
+        table.loc[~table.index.isin(prior.finalists), "status"] = "tried"
     table = table.sort_values(["converged", "elpd", "aic"], ascending=[False, False, True], kind="stable")
     ranked = table.index[table["converged"]]
     if len(ranked):
@@ -68,12 +67,10 @@ def tabulate(outcomes: Mapping[str, Outcome], log_prior: pd.Series, *, searched:
             "pseudo_bma_weight": pseudo_bma(scores, counts),
             "waic_weight": from_logs(table.loc[ranked, "elpd_waic"].to_numpy()),
             "log_bayes_factor": evidence - evidence.max(),
-            "probability": probabilities({label: outcomes[label].problem for label in ranked}, evidence)
-            if searched
-            else from_logs((evidence + log_prior[ranked]).to_numpy()),
+            "probability": prior.probabilities(evidence),
         }
         # One model with no evidence could hold any share of the probability.
-        if evidence.isna().any() or holes_in(outcomes, log_prior):
+        if evidence.isna().any() or holes_in(outcomes, prior.logs):
             del columns["probability"]
         for name, column in columns.items():
             table.loc[ranked, name] = column
@@ -81,8 +78,8 @@ def tabulate(outcomes: Mapping[str, Outcome], log_prior: pd.Series, *, searched:
     return table.astype(dict.fromkeys(("rank", "refitted", "n_parameters"), "Int64"))
 
 
-def _row(outcome: Outcome) -> Row:
-    row, posterior = ml_row(outcome.fit) | {"converged": False}, outcome.posterior
+def _row(outcome: Outcome, *, searched: bool) -> Row:
+    row, posterior = ml_row(outcome.fit, searched=searched) | {"converged": False}, outcome.posterior
     if posterior is None:
         return row | {"status": "screened" if row["status"] == "ok" else row["status"]}
     if isinstance(posterior, Exception):

@@ -1,15 +1,15 @@
 """The answer of a comparison, in a few sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from bayeslie.catalogue.dialects import has_scheme, iqtree_string
 from bayeslie.catalogue.heterogeneous import BACKGROUND
-from bayeslie.catalogue.model import Description, Mixture, Model
+from bayeslie.catalogue.model import Description, Mixture
 from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.comparison.checks import STATISTICS, check
-from bayeslie.comparison.lineages import ONE_PROCESS, lineages_of
+from bayeslie.comparison.lineages import lineages_of
 from bayeslie.inference.runtime.workers import working
 from bayeslie.inference.site_models.enrich import one_process
 from bayeslie.likelihood.problem import Problem
@@ -17,6 +17,7 @@ from bayeslie.likelihood.problem import Problem
 _LEVEL = 0.05
 _MOST_NAMED = 4
 _FEWEST_REPLICATES, _MOST_REPLICATES, _CELLS = 40, 200, 10**7
+NO_LINEAGES = "No model was tried in which lineages differ, so that question is open."
 _HOW = {
     "a free root": "the composition has moved away from that of the root",
     "RBH": "each edge has its own reversible process",
@@ -79,24 +80,20 @@ def how_lineages_differ(problem: Problem) -> str:
     return f"the process shifts on {named(list(_places(problem)))}"
 
 
-def lineages_sentence(
-    best: Problem, rival: Problem | None, support: str, *, is_settled: bool, searched: bool
-) -> str:
-    """`rival` is the best model on the other side of the question, and `support` how far behind it is."""
-    differs = lineages_of(best.model) != ONE_PROCESS
-    if rival is None and not differs:
-        return "No model in which lineages differ was ranked, so that question is open."
-    how = how_lineages_differ(best if differs or rival is None else rival)
-    if differs and not searched:
+def lineages_sentence(differing: Problem | None, support: str, *, is_settled: bool, searched: bool) -> str:
+    """`differing` is the best model in which lineages differ, if the `support` is on its side."""
+    how = differing and how_lineages_differ(differing)
+    if not searched:
+        lean = f"In this list, lineages seem to differ ({support}): {how}." if how else ""
         return (
-            f"In that model lineages differ: {how}. Sites that differ can look the same, so name no models, "
-            "and let the search weigh both."
+            f"{lean or f'In this list, lineages do not seem to differ ({support}).'} That holds only if both "
+            "sides have a site model that fits, which the search finds when no models are named."
         )
+    if not how:
+        return f"Once that is allowed for, there is no evidence that lineages differ ({support})."
     if not is_settled:
         return f"Once that is allowed for, it is open whether lineages differ ({support}). If so, {how}."
-    if differs:
-        return f"Once that is allowed for, lineages differ ({support}): {how}."
-    return f"Once that is allowed for, there is no evidence that lineages differ ({support})."
+    return f"Once that is allowed for, lineages differ ({support}): {how}."
 
 
 def n_replicates(problem: Problem) -> int:
@@ -115,15 +112,11 @@ def checks_sentence(drawn: Sequence[tuple[Problem, np.ndarray]]) -> str:
     return f"The best model passes all {len(STATISTICS)} predictive checks."
 
 
-def iqtree_sentence(best: Description, others: Sequence[Description]) -> str:
-    """`others` are in order of merit."""
-    if text := iqtree_string(best):
-        return f'In IQ-TREE it is -m "{text}".'
-    if has_scheme(best):
-        return "For IQ-TREE's option -p, export its fit to a file that ends in .part."
-    nearest = next(
-        (text for each in others if isinstance(each, Model | Mixture) and (text := iqtree_string(each))), None
-    )
-    return "IQ-TREE has no such model" + (
-        f'; the best tried that -m takes is "{nearest}".' if nearest else "."
-    )
+def iqtree_sentence(models: Mapping[str, Description], fits: str) -> str:
+    """For models in order of merit, whose maxima the result has under the name `fits`."""
+    for rank, (label, model) in enumerate(models.items()):
+        if (text := iqtree_string(model)) or has_scheme(model):
+            how = f'-m "{text}"' if text else f'-p with {fits}["{label}"] exported to a .part file'
+            lead = "IQ-TREE has no such model; for the best tried that it has" if rank else "In IQ-TREE"
+            return f"{lead}, use {how}."
+    return "IQ-TREE has no such model."

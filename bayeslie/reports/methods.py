@@ -99,13 +99,14 @@ def _priors(result: Comparison) -> str:
 
 
 def _model_prior(result: Comparison) -> str:
-    prior = result.model_prior
+    prior = result.prior.given
+    is_even = np.allclose(prior, prior.iloc[0], rtol=1e-9, atol=0)
     if result.searched:
         return (
             "a prior of 0.5 on one process and 0.1 on each way in which lineages can differ, each of which "
             "was given the evidence of its best model"
-        )
-    if np.allclose(prior, prior.iloc[0], rtol=1e-9, atol=0):
+        ) + ", times weights of our own" * (not is_even)
+    if is_even:
         return "equal prior probabilities"
     proportions = ", ".join(f"{label} {prior[label]:.3g}" for label in result.fits)
     return f"unequal prior probabilities ({proportions})"
@@ -144,8 +145,8 @@ def _models(result: Comparison) -> Iterator[str]:
         )
     if n_screened := (result.table["status"] == "screened").sum():
         yield (
-            f"Before sampling, {n_screened} candidates were ruled out by their maximum likelihood or by a "
-            "normal approximation to their posterior."
+            f"Before sampling, maximum likelihood or a normal approximation to the posterior ruled out "
+            f"{n_screened} of the candidates."
         )
 
 

@@ -99,6 +99,8 @@ def test_a_test_that_is_not_about_lineages_is_untouched(apes):
         for kind in ("auto", None)
     )
     assert auto.equals(written)
+    joint = bl.likelihood_ratio_tests(apes, ["HKY+G4", "MIX{HKY,HKY}+G4+f0"], replicates=0, **QUICK)
+    assert joint["site_model"].tolist() == ["as written"]
     with pytest.raises(bl.InputError, match="site_model"):
         bl.find_shifts(apes, "HKY", site_model="yes")
 
@@ -137,12 +139,31 @@ def test_a_default_comparison_is_stored_whole(compared, tmp_path):
     assert loaded.verdict == compared.verdict
 
 
+def test_a_prior_of_ones_own_is_laid_over_that_of_the_search(compared):
+    pd.testing.assert_frame_equal(compared.with_model_prior(lambda _: 2.0).table, compared.table)
+    best = compared.table["probability"].idxmax()
+    assert compared.with_model_prior({best: 0}).table["probability"][best] == 0
+
+
+def test_a_list_settles_nothing_about_lineages(apes):
+    assert "holds only if" in bl.select(apes, ["HKY+G4", "BH"]).attrs["verdict"]
+    assert "that question is open" in bl.select(apes, ["HKY+G4", "JC"]).attrs["verdict"]
+
+
+@pytest.mark.parametrize("outgroup", [["Aquifex", "Thermotoga"], ["Bacillus", "Deinococcus"]])
+def test_the_second_search_for_a_tree_keeps_the_outgroup(real_data, outgroup):
+    table = bl.select(real_data / "thermus_16s.fasta", outgroup=outgroup)
+    assert set(outgroup) in map(set, bl.read_tree(table.attrs["tree"]).clades)
+
+
 def test_the_probability_that_lineages_differ_ignores_the_number_of_rows(apes):
     names = ["HKY+G4+f0", "HKY+G4", "TN+G4", "GTR+G4", "TIM+G4"]
     problems = {name: bl.fit_ml(apes, name).problem for name in names}
     evidence = pd.Series([0.0, 1.0, 1.0, 0.5, -3.0], names)
     for size in range(2, 6):
-        shares = lineages.probabilities(problems, evidence[:size])
+        own = {name: problems[name] for name in names[:size]}
+        prior = lineages.PriorOverModels(own, pd.Series(1 / size, list(own)), list(own))
+        shares = prior.probabilities(evidence[:size])
         assert shares.sum() == pytest.approx(1)
         assert shares.iloc[0] == pytest.approx(0.1 / (0.1 + 0.5 * np.e))
 

@@ -99,11 +99,11 @@ class ModelSearch:
         trials, lineages = self.trials, self.lineages
         one_process = [each for each in trials.fits if each not in lineages.bases]
         found = [self.best, *self._ties(one_process, MARGIN)[:_MOST_TIES], *self.site_models, self.base]
-        for model in (each for each, base in lineages.bases.items() if base == self.base):
-            extra = trials.sizes[model] - trials.sizes[self.base]
-            # Their prior shrinks the edges together, and leaves the base model unless AIC asks for more.
-            if not model.is_directed or self._gain(model) > 2 * extra:
-                found.append(model)
+        own = [each for each, base in lineages.bases.items() if base == self.base]
+        found += [each for each in own if not each.is_directed]
+        # A matrix on every edge is slow to sample, and adds nothing to the others unless AIC asks for it.
+        aic = min(trials.fits[each].aic for each in found)
+        found += [each for each in own if trials.fits[each].aic < aic]
         return list(dict.fromkeys(found))
 
     @property

@@ -10,7 +10,7 @@ from bayeslie.inference.ml.start import Start
 from bayeslie.inference.trees.local_optima import local_optima
 from bayeslie.inference.trees.search import neighbouring_trees
 from bayeslie.inference.trees.spr import SprProposal, partial_bytes
-from bayeslie.inference.trees.starts import resolve
+from bayeslie.inference.trees.starts import outgroup_clade, resolve
 from bayeslie.likelihood.build import build_problems
 from bayeslie.likelihood.inputs import Inputs
 from bayeslie.results.fit import Fit
@@ -41,7 +41,7 @@ def _with_subtrees_moved(inputs: Inputs, base: Fit) -> Fit:
     if partial_bytes(base.problem) > _MOST_BYTES:
         return base
     first = _fit_on(inputs, resolve(_shape(base)), base.problem.model, base)
-    spr = SprProposal(first.problem)
+    spr = SprProposal(first.problem, outgroup=outgroup_clade(inputs))
     state, _ = next(
         local_optima(spr, spr.of(first.problem.sites.tree, first.values), np.random.default_rng(0))
     )
@@ -59,14 +59,15 @@ def _with_free_compositions(inputs: Inputs, base: Fit, differing: Fit) -> Fit:
     ends = np.concatenate([shifts, tree.parent[shifts]])
     near = {split for edge, split in enumerate(tree.splits) if edge in ends or tree.parent[edge] in ends}
     model = Heterogeneous(base.problem.model, "edges", effect="tilt")
-    best = _fit_on(inputs, _shape(base), model, base)
+    best, clade = _fit_on(inputs, _shape(base), model, base), outgroup_clade(inputs)
+    outgroup = {clade, clade ^ (1 << len(tree.taxa)) - 1}
     for _ in range(_MOST_ROUNDS):
         shape = _shape(best)
         lengths = dict(zip(shape.splits, shape.lengths, strict=True))
         moved = {
             each: lost.pop()
             for each in neighbouring_trees(inputs, shape, False)
-            if (lost := {*lengths} - {*each.splits})
+            if (lost := {*lengths} - {*each.splits}) and not lost & outgroup
         }
         trees = sorted(moved, key=lambda each: (moved[each] not in near, lengths[moved[each]]))
         fits = (_fit_on(inputs, each, model, base) for each in trees[:_MOST_NEIGHBOURS])
