@@ -315,6 +315,18 @@ def test_a_scheme_is_no_worse_than_that_of_iqtree_3(real_data, name, bic):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "tree", "rejected"),
+    [("thermus_16s", "thermus_16s", True), ("hominoid_nd5_12", "hominoid_best", False)],
+)
+def test_stationarity_under_a_site_model_that_fits(real_data, name, tree, rejected):
+    table = bl.likelihood_ratio_tests(
+        real_data / f"{name}.fasta", tree=real_data / f"{tree}.nwk", random_seed=1
+    )
+    assert table.set_index("assumption")["rejected"]["stationarity"] == rejected
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize(("has_parts", "least"), [(True, -5500), (False, -5660)])
 def test_the_default_comparison_of_the_primates(primates, has_parts, least, seed):
