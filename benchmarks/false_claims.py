@@ -89,8 +89,10 @@ def claims(kind, n_sites, n_tested):
 
 def power():
     cases = [(truths.KINDS[seed % 3], 5000, seed, 15) for seed in range(N_SHIFTED)]
+    # Replicates are pooled within a truth, since the truths get site models of unlike sizes.
+    by_truth = [over(tests, cases[first::3]) for first in range(3)]
     found = {
-        "the test of stationarity": rejections(over(tests, cases), no_verdict=False)[2],
+        "the test of stationarity": sum(rejections(each, no_verdict=False)[2] for each in by_truth),
         "select": over(selects, cases).sum(),
         "find_shifts": over(finds, cases).sum(),
     }
