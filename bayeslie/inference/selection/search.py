@@ -21,6 +21,7 @@ from bayeslie.results.fit import Fit
 
 MARGIN = 6.0  # a model within this much of the best criterion cannot be told from it
 FIRST_MODEL = Model(base_model("GTR"), n_classes=4)
+_WORTH_SHOWING = 30.0
 _MOST_TREES = 3
 _MOST_TIES = 3
 _RIVALS = 2  # site models on which lineages are weighed, beside the best
@@ -108,8 +109,8 @@ class ModelSearch:
 
     @property
     def contrast(self) -> list[Description]:
-        """The best model, and the best with one process, which a reader will want beside it."""
-        return [self.best, self.base]
+        """The best model, and the best with one process unless that is too far behind to be worth a run."""
+        return self._ties([self.best, self.base], _WORTH_SHOWING)
 
     @property
     def labels(self) -> dict[Description, str]:
