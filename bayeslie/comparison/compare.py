@@ -25,6 +25,7 @@ from bayeslie.inference.prepare import Trees, prepare_each
 from bayeslie.inference.runtime.folder import Folder
 from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.runtime.workers import Workers, working
+from bayeslie.inference.selection.finalists import choose_finalists
 from bayeslie.inference.selection.search import search_models
 from bayeslie.likelihood.build import build_problems, expand
 from bayeslie.likelihood.inputs import Inputs, Outgroup
@@ -69,10 +70,11 @@ def _searched(
     labels, problems, fits, finalists, contrast = list[str](), [], [], [], []
     for name, inputs in by_tree.items():
         search = search_models(inputs, partitions, "bic", progressbar)
+        chosen = choose_finalists(search)
         own = {model: _on_tree(label, name) for model, label in search.labels.items()}
         labels += own.values()
-        finalists += [own[model] for model in search.finalists]
-        contrast += [own[model] for model in search.contrast]
+        finalists += [own[model] for model in chosen.models]
+        contrast += [own[model] for model in chosen.contrast]
         problems += (built := build_problems(search.inputs, own, priors))
         fits += [
             _under(problem, search.trials.fits[model]) for problem, model in zip(built, own, strict=True)

@@ -23,6 +23,7 @@ from bayeslie.comparison.weights import from_logs
 from bayeslie.data import Tree
 from bayeslie.display import card, frame, rounded, tag, wrapped
 from bayeslie.errors import InputError, check_choice
+from bayeslie.inference.selection.search import MARGIN
 from bayeslie.results.fit import Fit
 from bayeslie.seeds import Seed, make_generator
 
@@ -211,6 +212,12 @@ class Comparison:
             is_best = probability.idxmax() == ranked.index[0]
             likeliest = "The best model" if is_best else probability.idxmax()
             yield f"{likeliest} is the most probable, with {probability.max():.2f} among the models tried."
+        tried = self.table.loc[self.table["status"] == "tried", "bic"].dropna()
+        if len(tried) and (gap := ranked["bic"].min() - tried.min()) > MARGIN:
+            yield (
+                f"That leaves out {tried.idxmin()}, whose BIC is lower by {gap:.0f}, but which is too large "
+                "to sample by default. Lineages are said to differ only if they do under that one too."
+            )
 
     def _lineages(self, ranked: pd.DataFrame) -> str:
         if all(lineages_of(each) == ONE_PROCESS for each in self.models.values()):

@@ -14,6 +14,8 @@ import bayeslie as bl
 from bayeslie.catalogue.dialects import iqtree_string
 from bayeslie.cli import main
 from bayeslie.comparison import lineages, sampling, screening
+from bayeslie.inference.selection import finalists
+from bayeslie.inference.site_models.processes import Choices
 
 truths = runpy.run_path(Path(__file__).parents[2] / "benchmarks/truths.py")
 simulate, TREE, CLADE = truths["simulate"], truths["TREE"], truths["CLADE"]
@@ -137,6 +139,15 @@ def test_a_default_comparison_is_stored_whole(compared, tmp_path):
     loaded = bl.load(tmp_path / "result.nc")
     pd.testing.assert_frame_equal(loaded.table, compared.table)
     assert loaded.verdict == compared.verdict
+
+
+def test_a_smaller_site_model_stands_in_for_one_too_large_and_claims_no_more(monkeypatch):
+    monkeypatch.setattr(finalists, "_can_be_sampled", lambda model: len(model.members) == 1)
+    monkeypatch.setattr(finalists, "_SMALL", Choices(most_components=1))
+    alignment = simulate("codon", 1500, 0).take_sites(np.random.default_rng(0).permutation(1500))
+    result = bl.compare(alignment, tree=TREE, **QUICK)
+    assert all(len(result.models[label].members) == 1 for label in result.fits)
+    assert "That leaves out MIX" in result.verdict and "no evidence that lineages differ" in result.verdict
 
 
 def test_a_prior_of_ones_own_is_laid_over_that_of_the_search(compared):

@@ -1,6 +1,7 @@
 """The search over substitution models, site models and lineages."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 from tqdm import tqdm
@@ -21,9 +22,7 @@ from bayeslie.results.fit import Fit
 
 MARGIN = 6.0  # a model within this much of the best criterion cannot be told from it
 FIRST_MODEL = Model(base_model("GTR"), n_classes=4)
-_WORTH_SHOWING = 30.0
 _MOST_TREES = 3
-_MOST_TIES = 3
 _RIVALS = 2  # site models on which lineages are weighed, beside the best
 
 
@@ -49,11 +48,13 @@ class ModelSearch:
         trials.fit(FIRST_MODEL)
         plain = settle(trials, FIRST_MODEL, Choices(has_lie_models=True, margin=MARGIN))
         assert isinstance(plain, Model)
-        scheme, found = Scheme(trials, self.sites, parts), list[Description]([plain])
+        self.plain, found = plain, list[Description]([plain])
+        scheme = self.scheme = Scheme(trials, self.sites, parts)
         scheme.begin(FIRST_MODEL, trials.start(FIRST_MODEL))
         scheme.try_codons()
         if len(scheme.subsets) > 1:
             found.append(choose_scheme(scheme, Choices()))
+        self.unmixed = [replace(each) for each in scheme.subsets]
         if len(scheme.subsets) > 1 and scheme.mix(Choices()):
             found.append(scheme.joined())
         found.append(choose_mixture(trials, plain, Choices(), trials.cost(trials.best(found))))
@@ -84,33 +85,15 @@ class ModelSearch:
     def _finish(self) -> None:
         """Fits were rough. Those that could be first are taken to their maxima, and retried if need be."""
         trials = self.trials
-        for model in [*self.site_models, *self._ties(trials.fits, 2 * MARGIN)]:
+        for model in [*self.site_models, *self.ties(trials.fits, 2 * MARGIN)]:
             trials.finish(model)
-        for model in self._ties(trials.fits, 2 * MARGIN):
+        for model in self.ties(trials.fits, 2 * MARGIN):
             if not trials.fits[model].converged:
                 trials.fits[model] = fit(trials.fits[model].problem, [trials.fits[model]])
 
-    def _ties(self, models: Iterable[Description], margin: float) -> list[Description]:
+    def ties(self, models: Iterable[Description], margin: float) -> list[Description]:
         ranked = sorted(models, key=self.trials.cost)
         return [each for each in ranked if self.trials.cost(each) < self.trials.cost(ranked[0]) + margin]
-
-    @property
-    def finalists(self) -> list[Description]:
-        """The best model and a few like it, the best site model of each kind, and its best lineages."""
-        trials, lineages = self.trials, self.lineages
-        one_process = [each for each in trials.fits if each not in lineages.bases]
-        found = [self.best, *self._ties(one_process, MARGIN)[:_MOST_TIES], *self.site_models, self.base]
-        own = [each for each, base in lineages.bases.items() if base == self.base]
-        found += [each for each in own if not each.is_directed]
-        # A matrix on every edge is slow to sample, and adds nothing to the others unless AIC asks for it.
-        aic = min(trials.fits[each].aic for each in found)
-        found += [each for each in own if trials.fits[each].aic < aic]
-        return list(dict.fromkeys(found))
-
-    @property
-    def contrast(self) -> list[Description]:
-        """The best model, and the best with one process unless that is too far behind to be worth a run."""
-        return self._ties([self.best, self.base], _WORTH_SHOWING)
 
     @property
     def labels(self) -> dict[Description, str]:

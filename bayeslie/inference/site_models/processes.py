@@ -19,7 +19,6 @@ from bayeslie.likelihood.estimates import Estimate
 type ForSites = Model | Mixture
 
 _MOST_FREE_CLASSES = 10
-_MOST_COMPONENTS = 6  # the time of a fit grows with the cube of their number
 _FEWEST_SPLITS = 3
 _LEAST_COMPONENT = 4  # parameters; a component that cannot pay for so few is not added
 _USUALLY_SAVED, _MOST_SAVED = 3.0, 8.0  # parameters of a component, by a simpler model than GTR+G4
@@ -33,6 +32,8 @@ class Choices:
     invariants: tuple[str | None, ...] = (None, "shared", "free")
     has_lie_models: bool = False
     margin: float = 0.0
+    most_components: int = 6  # the time of a fit grows with the cube of their number
+    mixes_free_rates: bool = True
 
 
 @functools.cache
@@ -141,6 +142,8 @@ def choose_rates(trials: Trials, model: ForSites, choices: Choices) -> ForSites:
         attempt(gamma, with_own_shapes(gamma))
         other = replace(gamma, component_rates=None if gamma.component_rates else "free")
         tried.append(with_rates(trials, gamma, other))
+        if not choices.mixes_free_rates:
+            return trials.best(tried)
         gamma = trials.best([gamma, other])
     four = with_rates(trials, gamma, _shared(replace(gamma, invariant=None), 4, free_rates=True))
     # Fewer classes can only lose likelihood, and more are tried while the last was nearly the best.
@@ -209,7 +212,7 @@ def choose_mixture(trials: Trials, plain: Model, choices: Choices, to_beat: floa
         with_rates(trials, plain, gtr),
         lambda size: Mixture((gtr,) * size, component_rates="free"),
         _LEAST_COMPONENT * trials.penalty,
-        _MOST_COMPONENTS,
+        choices.most_components,
     )
 
     def cost(model: Mixture, n_saved: float) -> float:
