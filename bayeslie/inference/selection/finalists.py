@@ -11,7 +11,7 @@ _MOST_TIES = 3
 _WORTH_SHOWING = 30.0
 # Larger mixtures have many modes, and their chains take hours where they converge at all.
 _MOST_ADDED = 3  # components in all, beyond each part's first
-_SMALL = Choices(most_components=3, mixes_free_rates=False)
+_SMALL = Choices(most_components=3, mixes_freely=False)
 
 
 class Finalists(NamedTuple):
@@ -22,7 +22,9 @@ class Finalists(NamedTuple):
 def _can_be_sampled(model: Description) -> bool:
     mixed = [each.members for each in model.part_models if len(each.members) > 1]
     is_small = all(len(each) <= _SMALL.most_components and not each[0].free_rates for each in mixed)
-    return is_small and sum(len(each) - 1 for each in mixed) <= _MOST_ADDED
+    # Chains seldom exchange the roles of unlike components, whereas those of equal ones are summed exactly.
+    are_alike = all(len(each) == 2 or len(set(each)) == 1 for each in mixed)
+    return is_small and are_alike and sum(len(each) - 1 for each in mixed) <= _MOST_ADDED
 
 
 def _smaller_site_models(search: ModelSearch) -> list[Description]:
@@ -45,12 +47,12 @@ def choose_finalists(search: ModelSearch) -> Finalists:
     """The best model and a few like it, the best site model of each kind, and its best lineages.
 
     If the best site model is too large, a smaller one stands in for it. That one is given only the lineages
-    that paid under the larger, since it would find others where only sites differ.
+    that were best under the larger, since it would find others where only sites differ.
     """
     trials, lineages, base, site_models = search.trials, search.lineages, search.base, search.site_models
     differing = [each for each, own in lineages.bases.items() if own == base]
     if not _can_be_sampled(base):
-        paying = [each for each in differing if trials.cost(each) < trials.cost(base)]
+        paying = {trials.best([base, *differing])} - {base}
         trials.finish(base := trials.best(site_models := _smaller_site_models(search)))
         differing = [lineages.carry(each, base) for each in paying]
     one_process = [each for each in trials.fits if each not in lineages.bases and _can_be_sampled(each)]

@@ -1,7 +1,7 @@
 """The choice of a substitution model, of site rates and of a mixture's components, for one set of sites."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,7 +33,7 @@ class Choices:
     has_lie_models: bool = False
     margin: float = 0.0
     most_components: int = 6  # the time of a fit grows with the cube of their number
-    mixes_free_rates: bool = True
+    mixes_freely: bool = True  # or else components share a substitution model, and have no free rates
 
 
 @functools.cache
@@ -68,18 +68,20 @@ def _choose_base(
     return best
 
 
-def _with_base(model: ForSites, at: int, base: Substitution) -> ForSites:
+def _with_base(model: ForSites, places: Container[int], base: Substitution) -> ForSites:
     if isinstance(model, Model):
         return replace(model, substitution=base)
-    components = list(model.components)
-    components[at] = replace(components[at], substitution=base)
+    components = (
+        replace(each, substitution=base) if at in places else each for at, each in enumerate(model.components)
+    )
     return replace(model, components=tuple(components))
 
 
 def choose_bases(trials: Trials, model: ForSites, choices: Choices) -> ForSites:
     """The substitution model, or each component's in turn."""
-    for at in range(len(model.members)):
-        model = _choose_base(trials, model, functools.partial(_with_base, model, at), choices)
+    every = range(len(model.members))
+    for places in [[at] for at in every] if choices.mixes_freely else [list(every)]:
+        model = _choose_base(trials, model, functools.partial(_with_base, model, places), choices)
     return model
 
 
@@ -142,7 +144,7 @@ def choose_rates(trials: Trials, model: ForSites, choices: Choices) -> ForSites:
         attempt(gamma, with_own_shapes(gamma))
         other = replace(gamma, component_rates=None if gamma.component_rates else "free")
         tried.append(with_rates(trials, gamma, other))
-        if not choices.mixes_free_rates:
+        if not choices.mixes_freely:
             return trials.best(tried)
         gamma = trials.best([gamma, other])
     four = with_rates(trials, gamma, _shared(replace(gamma, invariant=None), 4, free_rates=True))
