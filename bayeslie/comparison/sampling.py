@@ -20,6 +20,7 @@ from bayeslie.results.fit import Fit
 from bayeslie.results.labelled import observed_data
 from bayeslie.results.record import Record
 
+_LARGEST_WAVE = 16  # of models that are sampled together; it ignores the cores, so that the result does
 _RETRY_TUNE = 4  # times as long
 
 
@@ -45,8 +46,13 @@ class Sampling:
         with self.bar:
             try:
                 self._sample(sorted({*self._leaders(rows), *certain}))
-                waiting = [at for at in rows if self.outcomes[at].posterior is None]
-                self._sample(self._could_matter(waiting))
+                size = 1
+                # The most hopeful go first, as each that does well rules out more of the rest.
+                while waiting := self._could_matter(
+                    [at for at in rows if self.outcomes[at].posterior is None]
+                ):
+                    self._sample(sorted(waiting, key=lambda at: -self.outcomes[at].ceiling.elpd)[:size])
+                    size = min(2 * size, _LARGEST_WAVE)
                 self._retry(rows)
             except KeyboardInterrupt:
                 if not any(each.is_sampled for each in self.outcomes):
