@@ -279,6 +279,20 @@ def test_iqtree_reads_a_scheme(genes, tmp_path, name):
     assert score == pytest.approx(best.log_likelihood, abs=1.0)
 
 
+@pytest.mark.skipif(not shutil.which("raxml-ng"), reason="RAxML-NG is not on the path")
+def test_raxml_ng_reads_a_scheme(genes, tmp_path):
+    alignment, _, best = genes
+    (tmp_path / "genes.fasta").write_text(alignment.to_fasta())
+    for each in ("scheme.part", "tree.nwk"):
+        bl.export(best, tmp_path / each)
+    files = ["--msa", "genes.fasta", "--model", "scheme.part", "--tree", "tree.nwk"]
+    command = ["raxml-ng", "--evaluate", *files, "--threads", "1", "--lh-epsilon", "0.01"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert f"(model + branch lengths): {best.n_parameters}\n" in output
+    score = float(output.split("Final LogLikelihood: ")[1].split()[0])
+    assert score == pytest.approx(best.log_likelihood, abs=1.0)
+
+
 def test_parts_that_are_all_alike_become_one(tmp_path, capsys):
     alignment = bl.simulate(TREE, 600, rate_matrix=(1 - 4 * np.eye(4)) / 3, random_seed=0)
     (tmp_path / "genes.fasta").write_text(alignment.to_fasta())
