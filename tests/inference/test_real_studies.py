@@ -20,7 +20,7 @@ def test_two_seeds_converge_to_one_posterior(real_data, name, model):
 
 
 def test_shifts_over_codon_positions(real_data, name):
-    options = study(real_data, name) | {"model": "HKY+G4", "partitions": "codon"}
+    options = study(real_data, name) | {"model": "HKY+G4", "partitions": "codon", "site_model": None}
     results = [bl.sample_shifts(**options, random_seed=seed) for seed in (3, 4)]
     assert all(each.attrs["converged"] for each in results)
     one, other = (each["posterior"]["shift"].mean(("chain", "draw")) for each in results)
