@@ -41,7 +41,9 @@ def test_parts_have_the_lengths_of_iqtrees_three_options(primates, lengths):
     [
         ("primates", "MIX{HKY+FO,TPM2,TIM2+FO,K3Pu+FO}+G4", -5626.9468, 42),
         ("teleost", "MIX{TIM2e,JC}+G4", -13886.7743, 24),
-        ("geckos", "MIX{TVM+FO,TIM2+FO,TPM3u+FO,TIM2+FO}+I+R4", -28372.118, 113),
+        pytest.param(
+            "geckos", "MIX{TVM+FO,TIM2+FO,TPM3u+FO,TIM2+FO}+I+R4", -28372.118, 113, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_the_mixtures_that_iqtree_chooses_reach_its_maximum(real_data, name, model, maximum, n_parameters):

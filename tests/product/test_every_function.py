@@ -11,9 +11,9 @@ import bayeslie as bl
 from bayeslie.results import convergence
 
 SHORT_RUN = {"chains": 2, "draws": 150, "tune": 100, "target_accept": 0.8, "cores": 1, "random_seed": 1}
-# One in five runs every day, and each kind of each part is among them.
+# One in five runs every day, but for mixtures in parts, which are slowest. Each kind is among them.
 CASES = [
-    pytest.param(model, id=str(model), marks=[pytest.mark.slow] * bool(at % 5 != 4))
+    pytest.param(model, id=str(model), marks=[pytest.mark.slow] * (at % 5 != 4 or "/MIX" in str(model)))
     for at, model in enumerate(COMBINATIONS)
 ]
 

@@ -146,7 +146,7 @@ def test_five_taxa_match_enumeration_by_evidence(model, outgroup):
     )
 
 
-@pytest.mark.parametrize("outgroup", [None, ["a", "c"]])
+@pytest.mark.parametrize("outgroup", [pytest.param(None, marks=pytest.mark.slow), ["a", "c"]])
 def test_a_refit_over_trees_is_the_evidence_with_a_site_less_that_without(outgroup):
     model, options = "K80", {"priors": SHORT, "random_seed": 1}
     data = {name: text for name, text in WEAK.items() if name != "e"}
