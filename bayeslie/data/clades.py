@@ -35,7 +35,11 @@ def assemble(clades: Sequence[int], n_taxa: int) -> tuple[np.ndarray, list[int]]
 
 
 def members(clade: int) -> list[int]:
-    return [tip for tip in range(clade.bit_length()) if clade >> tip & 1]
+    tips = []
+    while clade:
+        tips.append((clade & -clade).bit_length() - 1)
+        clade &= clade - 1
+    return tips
 
 
 def interchanges(parent: Sequence[int], clades: Sequence[int], n_taxa: int) -> Iterator[list[int]]:
