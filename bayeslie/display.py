@@ -187,8 +187,8 @@ def tree_text(tree: TreeLike, width: int = 40) -> str:
     return "\n".join(lines)
 
 
-def tree_picture(tree: TreeLike, width: int = 320, step: int = 16) -> Html:
-    """An SVG drawing, with a scale bar if the tree has lengths."""
+def tree_picture(tree: TreeLike, by_node: Sequence[str] = (), width: int = 320, step: int = 16) -> Html:
+    """An SVG drawing, with a scale bar if the tree has lengths, and any text `by_node` at the inner nodes."""
     if len(tree.taxa) > _MOST_DRAWN_TAXA:
         return tag("div", f"A tree of over {_MOST_DRAWN_TAXA} taxa is drawn only by plot_tree.")
     depths, rows = tree_layout(tree)
@@ -196,6 +196,7 @@ def tree_picture(tree: TreeLike, width: int = 320, step: int = 16) -> Html:
     x, y = [round(4 + depth * scale, 1) for depth in depths], [round(step * (row + 0.7), 1) for row in rows]
     path = "".join(f"M{x[above]} {y[above]}V{y[node]}H{x[node]}" for node, above in enumerate(tree.parent))
     labels = [(name, x[tip], y[tip]) for tip, name in enumerate(names)]
+    inner = [(text, x[node], y[node]) for node, text in enumerate(by_node) if text and node >= len(names)]
     if has_lengths(tree):
         bar, bottom = 10 ** math.floor(math.log10(max(depths) / 2)), step * (len(names) + 0.9)
         path += f"M4 {bottom:.1f}h{bar * scale:.1f}"
@@ -204,6 +205,10 @@ def tree_picture(tree: TreeLike, width: int = 320, step: int = 16) -> Html:
         "svg",
         tag("path", d=path, fill="none", stroke="currentColor"),
         *(tag("text", text, x=f"{left + 4:.1f}", y=f"{top + 4:.1f}") for text, left, top in labels),
+        *(
+            tag("text", text, x=f"{left + 3:.1f}", y=f"{top + 3:.1f}", font_size=9, opacity=0.75)
+            for text, left, top in inner
+        ),
         width=width + 20 + 8 * max(map(len, names)),
         height=step * (len(names) + 2),
         style="font:12px sans-serif;fill:currentColor;max-width:none",

@@ -67,7 +67,7 @@ def _run(
         suffixes = tuple(each for each in suffixes if each not in (".log", ".trees"))
     inputs = [
         Path(options[name])
-        for name in ("alignment", "tree", "start", "partitions", "checkpoint")
+        for name in ("alignment", "tree", "start", "constraint", "partitions", "checkpoint")
         if name in options
     ]
     for target in targets:

@@ -12,6 +12,12 @@ if TYPE_CHECKING:
 
 type Output = tuple[object, list[str]]  # the result, and the lines to print
 
+_SAMPLING_FLAGS = {name: f"--{name}" for name in ("draws", "tune", "chains")}
+_SEARCH_FLAGS = {
+    name: f"--{name.replace('_', '-')}"
+    for name in ("exhaustive", "bootstrap", "ultrafast_bootstrap", "sh_alrt", "site_concordance")
+} | {"refine_bootstrap": "--no-refine-bootstrap"}
+
 
 def _edges(result: "Fit | xr.DataTree") -> str:
     return bl.edge_table(result).round(4).to_string()
@@ -79,13 +85,17 @@ def sample(**options: Any) -> Output:
 
 def tree(ml: bool = False, **options: Any) -> Output:
     """Sample the posterior over trees, or search for the best one."""
-    if misplaced := set(options) & (
-        {"draws", "tune", "chains", "checkpoint"} if ml else {"exhaustive", "bootstrap"}
-    ):
-        raise bl.InputError(f"--{misplaced.pop()} {'does not go with' if ml else 'needs'} --ml.")
+    for name, flag in (_SAMPLING_FLAGS if ml else _SEARCH_FLAGS).items():
+        if name in options:
+            raise bl.InputError(f"{flag} {'does not go with' if ml else 'needs'} --ml.")
+    if "refine_bootstrap" in options and "ultrafast_bootstrap" not in options:
+        raise bl.InputError("--no-refine-bootstrap needs --ultrafast-bootstrap.")
     if ml:
+        from bayeslie.data.write import support_legend
+
         best = bl.search_tree(**options)
-        return best, [str(best), best.tree.to_newick(best.support_by_edge, quote_underscores=False)]
+        legend = [support_legend(best.supports)] * bool(best.supports)
+        return best, [str(best), *legend, best.tree.to_newick(best.supports, quote_underscores=False)]
     result = bl.sample_trees(**options)
     consensus = bl.read_tree(result.attrs["tree"])
     newick = consensus.to_newick(bl.edge_support(result, consensus), quote_underscores=False)

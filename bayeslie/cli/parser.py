@@ -45,6 +45,15 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--ml": {"action": "store_true", "help": "search by maximum likelihood in place of sampling"},
     "--exhaustive": {"action": "store_true", "help": "with --ml, fit every topology"},
     "--bootstrap": {"type": int, "metavar": "N", "help": "with --ml, the number of replicates"},
+    "--ultrafast-bootstrap": {"type": int, "metavar": "N", "help": "with --ml, its replicates, such as 1000"},
+    "--no-refine-bootstrap": {
+        "action": "store_false",
+        "dest": "refine_bootstrap",
+        "help": "do not improve each ultrafast replicate's tree by NNI",
+    },
+    "--sh-alrt": {"type": int, "metavar": "N", "help": "with --ml, the replicates of SH-aLRT, such as 1000"},
+    "--site-concordance": {"type": int, "metavar": "N", "help": "with --ml, quartets per edge, such as 100"},
+    "--constraint": {"metavar": "FILE", "help": "a tree, perhaps of some taxa, whose splits must hold"},
     "--draws": {"type": int, "help": "for each chain (default: until converged)"},
     "--tune": {"type": int, "help": "warm-up draws for each chain"},
     "--chains": {"type": int},
@@ -53,7 +62,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--cores": {"type": int, "help": "default: all"},
     "--scheduler": {"metavar": "ADDRESS", "help": "run on this Dask cluster"},
     "--folder": {"help": "keep each finished fit here, and resume from it"},
-    "--checkpoint": {"metavar": "FILE", "help": "keep the draws here, and resume from it"},
+    "--checkpoint": {"metavar": "FILE", "help": "keep the work so far here, and resume from it"},
     "--quiet": {"action": "store_false", "dest": "progressbar", "help": "show no progress"},
     "--json": {"action": "store_true", "help": "print JSON in place of text"},
     "--output": {"action": "append", "metavar": "FILE", "help": "also write this file; may be repeated"},
@@ -83,7 +92,8 @@ _COMMANDS: list[tuple[Callable[..., commands.Output], str, tuple[str, ...]]] = [
     ),
     (
         commands.tree,
-        f"{_SITES} --start --outgroup {_MODEL} --ml --exhaustive --bootstrap "
+        f"{_SITES} --start --outgroup --constraint {_MODEL} --ml --exhaustive --bootstrap "
+        "--ultrafast-bootstrap --no-refine-bootstrap --sh-alrt --site-concordance "
         "--checkpoint --draws --tune --chains --seed --cores --quiet",
         (".nc", *_TABLES, *_TREES, ".log", ".trees"),
     ),

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from bayeslie.data.marks import Marks, carry_marks, clade_bits
 from bayeslie.data.names import checked_taxa, listing, locate, match
 from bayeslie.data.topology import Edge, hang, midpoint
-from bayeslie.data.write import Annotations, annotated_nexus, rooting_flag, supported_newick
+from bayeslie.data.write import Annotations, Support, annotated_nexus, rooting_flag, supported_newick
 from bayeslie.display import card, tree_picture, tree_text
 from bayeslie.errors import InputError
 
@@ -212,12 +212,11 @@ class Tree:
             edges.append((tip, fresh + tip, 0.0))
         return Tree([*self.taxa, *twins], *hang(edges, fresh - 1, n_tips + len(twins)), rooted=self.rooted)
 
-    def to_newick(
-        self, support: Iterable[float | None] | None = None, *, quote_underscores: bool = True
-    ) -> str:
+    def to_newick(self, support: Support | None = None, *, quote_underscores: bool = True) -> str:
         """Newick text, led by [&R] or [&U] only where the brackets alone would say the opposite.
 
-        `support` has a number per edge, to label the inner nodes with; NaN and None are left out.
+        `support` has a number per edge, to label the inner nodes with; NaN and None are left out. It may
+        be a dict of several measures, such as a search's `supports`, which are joined by "/" in its order.
         DendroPy reads a bare underscore as a space, but IQ-TREE 2.0 cannot match a quoted name: for it,
         pass `quote_underscores=False`, which also leaves `| / + -` bare.
         """

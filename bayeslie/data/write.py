@@ -12,6 +12,7 @@ from bayeslie.display import TreeLike
 from bayeslie.errors import InputError
 
 type Annotations = Mapping[str, Iterable[object]]
+type Support = Iterable[float | None] | Mapping[str, Iterable[float | None]]
 
 
 def trees_to_nexus(trees: Iterable[TreeLike]) -> str:
@@ -38,15 +39,32 @@ def annotated_nexus(tree: TreeLike, annotations: Annotations) -> str:
     return _nexus(tree.taxa, [_numbered(tree, tree.taxa, comments)])
 
 
-def supported_newick(tree: TreeLike, support: Iterable[float | None] | None, quote_underscores: bool) -> str:
-    labels = [quote(name, quote_underscores) for name in tree.taxa]
-    labels += [""] * (tree.n_edges + 1 - len(labels))
-    for node, value in enumerate(() if support is None else _per_node(tree, "support", support)):
-        if node >= len(tree.taxa) and not _is_missing(value):
-            if not isinstance(value, Real):
-                raise InputError(f"support must be numbers, not {value!r}")
-            labels[node] = f"{float(value):.6g}"
-    return _brackets(tree, labels)
+def joined_support(tree: TreeLike, support: Support | None, spelling: str = ".6g") -> list[str]:
+    """Each node's support as text. As in IQ-TREE, "/" joins several measures, and NA stands for a gap."""
+    measures = support.values() if isinstance(support, Mapping) else [] if support is None else [support]
+    columns = [[*_per_node(tree, "support", each), None] for each in measures]
+    labels = [""] * (tree.n_edges + 1)
+    for node in range(len(tree.taxa), len(labels)):
+        if not _is_missing(values := [column[node] for column in columns]):
+            labels[node] = "/".join(_number(value, spelling) for value in values)
+    return labels
+
+
+def support_legend(measures: Iterable[str]) -> str:
+    return f"support: {'/'.join(measures)}"
+
+
+def _number(value: object, spelling: str) -> str:
+    if _is_missing(value):
+        return "NA"
+    if not isinstance(value, Real):
+        raise InputError(f"support must be numbers, not {value!r}")
+    return format(float(value), spelling)
+
+
+def supported_newick(tree: TreeLike, support: Support | None, quote_underscores: bool) -> str:
+    tips = [quote(name, quote_underscores) for name in tree.taxa]
+    return _brackets(tree, tips + joined_support(tree, support)[len(tips) :])
 
 
 def rooting_flag(tree: TreeLike) -> str:

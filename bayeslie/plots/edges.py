@@ -14,7 +14,7 @@ from bayeslie.comparison.result import Comparison
 from bayeslie.data import Tree
 from bayeslie.errors import InputError, check_choice
 from bayeslie.kernels.edges import compositions
-from bayeslie.results.export import by_edge, edge_variables, own_support
+from bayeslie.results.export import by_edge, edge_variables, own_supports
 from bayeslie.results.fit import Fit
 from bayeslie.results.labels import BY_DRAW
 from bayeslie.results.record import Sampler
@@ -60,13 +60,20 @@ def per_edge(result: object, tree: Tree, given: ByEdge, name: str) -> np.ndarray
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def support_of(result: object, tree: Tree, given: ByEdge | None) -> np.ndarray | None:
-    if given is not None:
-        return None if given is False else per_edge(result, tree, given, "support")
+def supports_of(result: object, tree: Tree, given: ByEdge | None) -> Mapping[str, np.ndarray]:
+    """The measures to draw, by name."""
+    if given is not None and not isinstance(given, str):
+        return {} if given is False else {"support": per_edge(result, tree, given, "support")}
     if isinstance(result, Comparison):
         result = result.fits.get(result.table.index[0])
-    own = own_support(result, tree)
-    return None if own is None else np.array(own, float)
+    own = own_supports(result, tree)
+    if given is None:
+        return own
+    if not own:
+        raise InputError(
+            f"This result has no support of its own; give a number for each edge, not {given!r}."
+        )
+    return {given: own[check_choice("support", given, tuple(own))]}
 
 
 def _shifts(result: object, tree: Tree) -> Coloring:

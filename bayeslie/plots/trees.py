@@ -15,10 +15,11 @@ from matplotlib.lines import Line2D
 from bayeslie.analysis.rooting import Rooting
 from bayeslie.comparison.result import Comparison
 from bayeslie.data import Tree, read_tree
+from bayeslie.data.write import joined_support, support_legend
 from bayeslie.display import has_lengths, shortened, tree_layout
 from bayeslie.plots import canvas
 from bayeslie.plots.canvas import COLORS, FONT, GREY
-from bayeslie.plots.edges import ByEdge, Coloring, coloring_of, support_of
+from bayeslie.plots.edges import ByEdge, Coloring, coloring_of, supports_of
 from bayeslie.results.export import tree_of
 from bayeslie.results.fit import Fit
 
@@ -51,7 +52,7 @@ def _paint(ax: Axes, edges: LineCollection, coloring: Coloring, height: float) -
 def plot_tree(
     result: Fit | xr.DataTree | Comparison | Rooting | Tree | str | PathLike[str],
     *,
-    support: ByEdge | Literal[False] | None = None,
+    support: ByEdge | str | Literal[False] | None = None,
     color: ByEdge | str | Literal[False] | None = None,
     ax: Axes | None = None,
 ) -> Figure:
@@ -63,7 +64,8 @@ def plot_tree(
     Parameters
     ----------
     support
-        Numbers to write on the inner edges. By default those of a tree search or of a posterior over trees.
+        Numbers to write on the inner edges, or the name of one of a search's `supports`. By default, all
+        those of a tree search or of a posterior over trees.
     color
         Numbers, or "shifts", "root", or "composition": the proportion of G and C that the model expects at
         each edge's lower end. By default "shifts" or "root" for a result that has them.
@@ -71,7 +73,7 @@ def plot_tree(
     False switches either off.
     """
     tree = read_tree(result) if isinstance(result, str | PathLike) else tree_of(result)
-    numbers, coloring = support_of(result, tree, support), coloring_of(result, tree, color)
+    supports, coloring = supports_of(result, tree, support), coloring_of(result, tree, color)
     n_tips, (x, y) = len(tree.taxa), tree_layout(tree)
     names = shortened(tree.taxa[tip] for tip in np.argsort(y[:n_tips])) if n_tips <= _MOST_NAMED_TAXA else []
     size, step = (FONT, 0.25) if n_tips <= 30 else (FONT - 2.5, 0.115)
@@ -93,8 +95,8 @@ def plot_tree(
         _paint(ax, edges, coloring, height)
     if names:
         ax.hlines(y[:n_tips], x[:n_tips], right, "0.8", ":", linewidth=0.6, zorder=1)
-    if numbers is not None:
-        spelling = ".2f" if np.nanmax(np.abs(numbers), initial=0) <= 1 else ".3g"
+    if supports:
+        spelling = ".2f" if np.nanmax(np.abs([*supports.values()]), initial=0) <= 1 else ".3g"
         style: dict[str, Any] = {
             "textcoords": "offset points",
             "ha": "right",
@@ -103,10 +105,9 @@ def plot_tree(
             "zorder": 4,
             "bbox": {"facecolor": "white", "alpha": 0.75, "pad": 0, "linewidth": 0},
         }
-        for node in n_tips + np.flatnonzero(~np.isnan(numbers[n_tips:])):
-            ax.annotate(
-                f"{numbers[node]:{spelling}}", (x[node], y[node]), (-1.5, 1.8), size=size - 1.5, **style
-            )
+        for node, text in enumerate(joined_support(tree, supports, spelling)):
+            if text:
+                ax.annotate(text, (x[node], y[node]), (-1.5, 1.8), size=size - 1.5, **style)
 
     canvas.tidy(ax, *["bottom"] * has_lengths(tree))
     ax.yaxis.tick_right()
@@ -115,7 +116,8 @@ def plot_tree(
         canvas.name_rows(ax, names, size)
     ax.set(xlim=(-0.02 * right, right), ylim=(n_tips - 0.3, -0.7))
     notes = ["substitutions per site"] if has_lengths(tree) else ["not to scale"]
-    ax.set_xlabel("; ".join(notes + ["unrooted"] * (not tree.rooted)), fontsize=FONT)
+    legend = f"\n{support_legend(supports)}" if {*supports} - {"support"} else ""
+    ax.set_xlabel("; ".join(notes + ["unrooted"] * (not tree.rooted)) + legend, fontsize=FONT)
     if not has_lengths(tree):
         ax.set_xticks([])
     return figure

@@ -12,7 +12,7 @@ import xarray as xr
 from bayeslie.catalogue.dialects import has_scheme, scheme_rows
 from bayeslie.data import Tree, read_tree, trees_to_nexus
 from bayeslie.errors import InputError
-from bayeslie.results.fit import Fit
+from bayeslie.results.fit import Fit, TreeFit
 from bayeslie.results.labels import BY_DRAW, arranged
 from bayeslie.results.recover import find_record, record_of
 from bayeslie.results.storage import PathLike, write_text
@@ -42,6 +42,9 @@ def table_of(result: object) -> pd.DataFrame:
             name: getattr(result, name) for name in ("log_likelihood", "n_parameters", "aic", "aicc", "bic")
         }
         estimates = columns(result.parameters).iloc[0].to_dict()
+        if isinstance(result, TreeFit):
+            for name, by_label in result.support_table.items():
+                estimates |= {f"{name}[{label}]": value for label, value in by_label.items()}
         return (
             pd.Series(scores | {"converged": result.converged} | estimates, dtype=float)
             .rename_axis("parameter")
@@ -91,9 +94,11 @@ def to_json(result: object) -> str:
     if isinstance(result, Fit):
         facts = {
             "model": str(result.model),
-            "tree": result.tree.to_newick(),
+            "tree": to_newick(result).rstrip(),
             "tree_origin": str(result.problem.sites.origin),
         }
+    if isinstance(result, TreeFit):
+        facts["support"] = list(result.supports)
     if isinstance(verdict := getattr(result, "verdict", None), str):
         facts = {"verdict": verdict} | facts
     if hasattr(result, "notes"):
@@ -154,23 +159,29 @@ def by_edge[Value](tree: Tree, by_label: Mapping[str, Value]) -> list[Value | No
     return values
 
 
-def own_support(result: object, tree: Tree) -> np.ndarray | None:
+def own_supports(result: object, tree: Tree) -> Mapping[str, np.ndarray]:
+    """Each measure of support that a result has, by edge of its tree."""
     if isinstance(result, xr.DataTree) and "trees" in result:
-        return edge_support(result, tree)
-    return getattr(result, "support_by_edge", None)
+        return {"posterior": edge_support(result, tree)}
+    if isinstance(result, TreeFit):
+        return result.supports
+    return {} if (own := getattr(result, "support_by_edge", None)) is None else {"support": own}
 
 
 def to_newick(result: object) -> str:
     tree = tree_of(result)
-    return tree.to_newick(own_support(result, tree)) + "\n"
+    return tree.to_newick(own_supports(result, tree)) + "\n"
 
 
 def to_nexus(result: object) -> str:
     """Edges carry what is known of them: support, a length's 95% interval, the chance of a shift."""
     tree = tree_of(result)
     annotations: dict[str, Sequence[object]] = {}
-    if (support := own_support(result, tree)) is not None:
-        annotations["support"] = list(support)
+    supports = own_supports(result, tree)
+    if (main := getattr(result, "support_by_edge", supports.get("posterior"))) is not None:
+        annotations["support"] = list(main)
+    if isinstance(result, TreeFit):
+        annotations |= {name: list(values) for name, values in supports.items()}
     if (posterior := edge_variables(result)) is not None:
         ends = np.quantile(posterior["branch_length"].values, _ENDS, axis=(0, 1)).T.tolist()
         annotations["length_95%_interval"] = by_edge(

@@ -1,7 +1,8 @@
 """The result of maximum likelihood."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,15 +10,20 @@ import numpy as np
 
 from bayeslie.catalogue.model import ModelName
 from bayeslie.data import Alignment, Tree
-from bayeslie.display import card, facts, numbers, tree_picture
+from bayeslie.data.write import joined_support, support_legend
+from bayeslie.display import Html, card, facts, join, numbers, tag, tree_picture
 from bayeslie.errors import check_count
 from bayeslie.likelihood.problem import Problem
 from bayeslie.seeds import Seed, make_generator
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
+# In the order in which IQ-TREE joins them.
+MEASURES = ("sh_alrt", "bootstrap", "ultrafast_bootstrap", "site_concordance")
 _GROUPS = {"group", "tilted_group"}
+_PRINTED_EDGES = 20
 
 
 def criteria(log_likelihood: float, n_parameters: int, n_sites: int) -> dict[str, float]:
@@ -104,7 +110,10 @@ class Fit:
         notes = [f"tree: {self.problem.sites.origin}"]
         if _GROUPS & set(self.parameters.dims):
             notes += [f"{name}: {' '.join(edges)}" for name, edges in self.groups.items()]
-        return card(title, facts({"fit": scores} | estimates), tree_picture(self.tree), notes=notes)
+        return card(title, facts({"fit": scores} | estimates), self._picture(), notes=notes)
+
+    def _picture(self) -> Html:
+        return tree_picture(self.tree)
 
     def __repr__(self) -> str:
         n_empty = len(self.problem.sites.alignment.empty_sites)
@@ -127,11 +136,46 @@ class Fit:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeFit(Fit):
-    """A fit on the best tree found, with the best `trees` that were seen and their log-likelihoods."""
+    """A fit on the best tree found, with the best `trees` that were seen and their log-likelihoods.
+
+    `supports` has each measure that was asked for, as a proportion for each edge of `tree`, or NaN.
+    """
 
     trees: tuple[tuple[Tree, float], ...] = ()
-    support_by_edge: np.ndarray | None = None  # the proportion of bootstrap trees with each edge of `tree`
+    supports: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, fit: Fit, trees: tuple[tuple[Tree, float], ...], support: np.ndarray | None) -> "TreeFit":
-        return cls(fit.problem, fit.values, fit.log_likelihood, fit.converged, fit.trace, trees, support)
+    def of(
+        cls, fit: Fit, trees: tuple[tuple[Tree, float], ...], supports: Mapping[str, np.ndarray]
+    ) -> "TreeFit":
+        ordered = {name: np.asarray(supports[name], float) for name in sorted(supports, key=MEASURES.index)}
+        assert all(each.shape == (fit.tree.n_edges,) for each in ordered.values())
+        return cls(fit.problem, fit.values, fit.log_likelihood, fit.converged, fit.trace, trees, ordered)
+
+    @property
+    def support_by_edge(self) -> np.ndarray | None:
+        """The bootstrap's support, else the ultrafast bootstrap's, else the only measure, else None."""
+        only = next(iter(self.supports.values())) if len(self.supports) == 1 else None
+        return self.supports.get("bootstrap", self.supports.get("ultrafast_bootstrap", only))
+
+    @property
+    def support_table(self) -> "pd.DataFrame":
+        """A row for each edge that has any support, and a column for each measure."""
+        import pandas as pd
+
+        table = pd.DataFrame(dict(self.supports), pd.Index(self.tree.edge_labels, name="edge"))
+        return table.dropna(how="all")
+
+    def _picture(self) -> Html:
+        if not self.supports:
+            return super()._picture()
+        labels = joined_support(self.tree, self.supports, ".2f")
+        return join([tree_picture(self.tree, labels), tag("div", support_legend(self.supports))])
+
+    def __repr__(self) -> str:
+        if (table := self.support_table).empty:
+            return super().__repr__()
+        weakest = table.loc[table.min(axis=1).nsmallest(_PRINTED_EDGES).index]
+        which = f"the {len(weakest)} weakest of {len(table)}" if len(weakest) < len(table) else "the"
+        rows = weakest.rename_axis(None).to_string(float_format="{:.3f}".format, na_rep="-")
+        return f"{super().__repr__()}\nsupport of {which} inner edges:\n{rows}"

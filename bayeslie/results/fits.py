@@ -5,11 +5,13 @@ import xarray as xr
 
 from bayeslie.data import read_tree
 from bayeslie.likelihood.problem import Problem
-from bayeslie.results.fit import Fit, TreeFit
+from bayeslie.results.fit import MEASURES, Fit, TreeFit
 from bayeslie.results.labelled import data_groups
 from bayeslie.results.labels import arranged, array_of, labels_of
 from bayeslie.results.record import Record
 from bayeslie.results.recover import Problems, record_of
+
+_STORED = {name: name for name in MEASURES} | {"bootstrap": "support"}  # its name since format 1
 
 
 def estimates_of(fit: Fit) -> xr.Dataset:
@@ -34,8 +36,7 @@ def _search(fit: TreeFit) -> xr.Dataset:
     dataset = xr.Dataset(
         {"newick": ("tree", [each.to_newick() for each in trees]), "log_likelihood": ("tree", list(scores))}
     )
-    if fit.support_by_edge is not None:
-        dataset["support"] = "edge", fit.support_by_edge
+    dataset = dataset.assign({_STORED[name]: ("edge", values) for name, values in fit.supports.items()})
     return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
 
 
@@ -43,7 +44,9 @@ def _tree_fit(fit: Fit, group: xr.DataTree) -> TreeFit:
     search = arranged(group, {"tree": range(group.sizes["tree"]), "edge": range(fit.tree.n_edges)})
     trees = (read_tree(str(text), taxa=fit.tree.taxa) for text in search["newick"].values)
     ranked = tuple(zip(trees, search["log_likelihood"].values.tolist(), strict=True))
-    return TreeFit.of(fit, ranked, search["support"].values if "support" in search else None)
+    return TreeFit.of(
+        fit, ranked, {name: search[key].values for name, key in _STORED.items() if key in search}
+    )
 
 
 def fit_groups(fit: Fit) -> xr.DataTree:

@@ -285,4 +285,4 @@ def search_tree(
                 ]
             )
     ranked = tuple((each.tree, each.log_likelihood) for each in fits)
-    return TreeFit.of(best, ranked, support)
+    return TreeFit.of(best, ranked, {} if support is None else {"bootstrap": support})
