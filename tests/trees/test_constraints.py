@@ -40,6 +40,6 @@ def test_any_tree_can_be_made_to_conform(seed):
     tree = constraints.imposed_on(inputs.tree)
     assert has_splits(tree, constraint)
     assert constraints.allows(tree)
-    assert tree.n_edges == inputs.tree.n_edges
+    assert tree.unrooted().n_edges == 2 * alignment.n_taxa - 3
     assert outgroup is None or set(outgroup) in map(set, tree.rooted_on(outgroup).clades)
     assert outgroup or constraints.allows(inputs.tree) == has_splits(inputs.tree, constraint)

@@ -61,13 +61,16 @@ class Constraint(NamedTuple):
         return found
 
 
+_NONE = Constraint(0, frozenset())
+
+
 @dataclass(frozen=True)
 class Constraints:
     """`outgroup` has a bit for each of its taxa, and is zero if there is none."""
 
     n_taxa: int
     outgroup: int = 0
-    given: Constraint = Constraint(0, frozenset())
+    given: Constraint = _NONE
 
     @classmethod
     def of(cls, inputs: Inputs, constraint: TreeSource | None = None) -> "Constraints":
