@@ -48,6 +48,7 @@ _HOMES = {
         *("consensus_tree", "mcc_tree", "credible_trees"),
     ],
     "analysis.topology_tests": ["tree_tests"],
+    "analysis.concordance": ["site_concordance"],
     "analysis.rooting": ["root_posterior"],
     "analysis.adequacy": ["predictive_checks"],
     "analysis.ancestral": ["ancestral"],

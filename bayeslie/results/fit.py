@@ -82,6 +82,20 @@ class Fit:
 
         return labelled(self.problem, self.problem.describe(self.values))
 
+    @cached_property
+    def site_log_likelihood(self) -> "xr.DataArray":
+        """Each site's log-likelihood, or 0 if it has no data. Sites count from one, and name their `part`."""
+        from bayeslie.results.labelled import site_log_likelihood
+
+        return site_log_likelihood(self.problem, self.values)
+
+    @cached_property
+    def part_log_likelihood(self) -> "xr.DataArray":
+        """The sum over each part's sites. A model without parts has the one part "all"."""
+        from bayeslie.results.labelled import part_log_likelihood
+
+        return part_log_likelihood(self.problem, self.site_log_likelihood)
+
     @property
     def groups(self) -> dict[str, list[str]]:
         """The labels of the edges in each group of a heterogeneous model."""

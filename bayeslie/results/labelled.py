@@ -7,6 +7,7 @@ import xarray as xr
 
 from bayeslie.likelihood.backend import Named
 from bayeslie.likelihood.problem import Problem
+from bayeslie.likelihood.transitions import NO_WEIGHTS
 from bayeslie.results.convergence import Convergence
 from bayeslie.results.labels import BY_DRAW, labels_of
 from bayeslie.results.record import Record, store_record
@@ -23,6 +24,22 @@ def labelled(problem: Problem, named: Named, leading: tuple[str, ...] = ()) -> x
     return dataset.assign_attrs(
         model=problem.model.name, tree_origin=str(problem.sites.origin), empty_sites=n_empty
     )
+
+
+def _part_names(problem: Problem) -> list[str]:
+    return [part.name or "all" for part in problem.parts]
+
+
+def site_log_likelihood(problem: Problem, values: np.ndarray) -> xr.DataArray:
+    by_pattern = np.where(problem.counts > 0, problem.evaluate(values, NO_WEIGHTS)[2], 0.0)
+    of_site = np.repeat(_part_names(problem), np.diff(problem.bounds))[problem.site_pattern]
+    labels = {"site": np.asarray(labels_of(problem)["site"]), "part": ("site", of_site)}
+    return xr.DataArray(by_pattern[problem.site_pattern], labels, "site", name="log_likelihood")
+
+
+def part_log_likelihood(problem: Problem, by_site: xr.DataArray) -> xr.DataArray:
+    totals = [by_site.values[part.columns].sum() for part in problem.parts]
+    return xr.DataArray(totals, {"part": _part_names(problem)}, "part", name=by_site.name)
 
 
 def observed_data(problem: Problem) -> xr.Dataset:
