@@ -84,7 +84,7 @@ def _quartets(
             beyond = np.vstack([beyond, (starts[above] + sizes[above], n_taxa - sizes[above])])
         subtrees = np.vstack([around[edge], beyond])
         if len(subtrees) == 4 and math.prod(subtrees[:, 1].tolist()) <= n_quartets:
-            tips = subtrees[:, :1] + np.indices(subtrees[:, 1]).reshape(4, -1)
+            tips = subtrees[:, :1] + np.indices([*subtrees[:, 1]]).reshape(4, -1)
         else:
             chosen = np.vstack([_two_of(side, n_quartets, generator) for side in (around[edge], beyond)])
             tips = chosen[..., 0] + generator.integers(chosen[..., 1])
