@@ -4,6 +4,7 @@ import html
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class TreeLike(Protocol):
     def lengths(self) -> "np.ndarray": ...
     @property
     def rooted(self) -> bool: ...
+    @property
+    def node_names(self) -> tuple[str | None, ...]: ...
     @property
     def n_edges(self) -> int: ...
     @property
@@ -188,7 +191,7 @@ def tree_text(tree: TreeLike, width: int = 40) -> str:
 
 
 def tree_picture(tree: TreeLike, by_node: Sequence[str] = (), width: int = 320, step: int = 16) -> Html:
-    """An SVG drawing, with a scale bar if the tree has lengths, and any text `by_node` at the inner nodes."""
+    """An SVG drawing, with a scale bar if the tree has lengths, and inner nodes' names and text `by_node`."""
     if len(tree.taxa) > _MOST_DRAWN_TAXA:
         return tag("div", f"A tree of over {_MOST_DRAWN_TAXA} taxa is drawn only by plot_tree.")
     depths, rows = tree_layout(tree)
@@ -196,7 +199,8 @@ def tree_picture(tree: TreeLike, by_node: Sequence[str] = (), width: int = 320, 
     x, y = [round(4 + depth * scale, 1) for depth in depths], [round(step * (row + 0.7), 1) for row in rows]
     path = "".join(f"M{x[above]} {y[above]}V{y[node]}H{x[node]}" for node, above in enumerate(tree.parent))
     labels = [(name, x[tip], y[tip]) for tip, name in enumerate(names)]
-    inner = [(text, x[node], y[node]) for node, text in enumerate(by_node) if text and node >= len(names)]
+    texts = (" ".join(shortened(filter(None, pair))) for pair in zip_longest(tree.node_names, by_node))
+    inner = [(text, x[node], y[node]) for node, text in enumerate(texts) if text and node >= len(names)]
     if has_lengths(tree):
         bar, bottom = 10 ** math.floor(math.log10(max(depths) / 2)), step * (len(names) + 0.9)
         path += f"M4 {bottom:.1f}h{bar * scale:.1f}"

@@ -42,7 +42,8 @@ def ancestral(
         ``state`` (node, site, base) holds posterior probabilities, with the parameters integrated out.
         ``composition`` (draw, node, base) holds draws of each ancestral sequence's composition. Each site
         has its mean ``site_rate``, a 95% interval, and the probability that it is ``invariable``. A node
-        has the label of the edge above it. Only if every model sees the same root is there a "root".
+        has the label of the edge above it, and any ``node_name`` that the tree gave it. Only if every model
+        sees the same root is there a "root".
     """
     generator = make_generator(random_seed)
     drawn = realisations(result, draws, weights, generator)
@@ -94,11 +95,16 @@ def ancestral(
         "site_rate_upper": ("site", upper),
         "invariable": ("site", invariable / len(drawn)),
     }
-    labels = {
-        "node": [*tree.edge_labels[len(tree.taxa) :], _top_label(tree)],
+    # A root that is only shown comes last, and has no state.
+    shown, nodes_shown = (
+        sites.origin.with_root(tree.with_lengths(lengths)),
+        slice(len(tree.taxa), tree.n_edges + 1),
+    )
+    labels: dict[str, object] = {
+        "node": [*shown.edge_labels, _top_label(shown)][nodes_shown],
         "site": np.arange(1, n_sites + 1),
         "base": list(BASES),
     }
-    return xr.Dataset(
-        variables, labels, {"tree": tree.with_lengths(lengths).to_newick(), "tree_origin": str(sites.origin)}
-    )
+    if any(names := shown.node_names[nodes_shown]):
+        labels["node_name"] = "node", [name or "" for name in names]
+    return xr.Dataset(variables, labels, {"tree": shown.to_newick(), "tree_origin": str(sites.origin)})

@@ -20,8 +20,8 @@ def site_concordance(
     -------
     pandas.DataFrame
         A row for each edge, in the tree's order, with NaN at the tips. ``concordance`` and the two other
-        pairings, ``discordance_1`` and the rarer ``discordance_2``, sum to one. ``decisive_sites`` is their
-        mean number for a quartet.
+        pairings, ``discordance_1`` and the rarer ``discordance_2``, sum to the proportion of the quartets
+        that have a decisive site. ``decisive_sites`` is their mean number for a quartet.
     """
     alignment, tree = read_alignment(alignment), read_tree(tree)
     check_limit("numbers in one result", 8 * check_count("quartets", quartets), "Take fewer quartets.")

@@ -148,7 +148,8 @@ def root_posterior(
     comparison = compare(alignment, [parsed], tree=rootings, **options)
     outcomes = {}
     for edge, (label, outcome) in zip(rootings, comparison.outcomes.items(), strict=True):
-        origin = outcome.problem.sites.origin = replace(sites.origin, rooting="each edge", root_edge=edge)
+        origin = replace(sites.origin, rooting="each edge", root_edge=edge, root=None)
+        outcome.problem.sites.origin = origin
         if outcome.is_sampled:
             set_record(outcome.recovered.result, replace(outcome.recovered.record, origin=origin))
         outcomes[label] = replace(outcome)  # which forgets the record that it had read

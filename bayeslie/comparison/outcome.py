@@ -67,7 +67,8 @@ class Outcome:
     def tree(self) -> Tree:
         """With the posterior mean lengths, or else the fitted ones; the consensus if the tree was sampled."""
         if not self.is_sampled:
-            return self.fit.tree if isinstance(self.fit, Fit) else self.problem.sites.tree
+            sites = self.problem.sites
+            return self.fit.tree if isinstance(self.fit, Fit) else sites.origin.with_root(sites.tree)
         if self.recovered.record.sampler == "trees":
             return read_tree(self.recovered.result.attrs["tree"])
         return self.recovered.mean_tree

@@ -181,7 +181,7 @@ def select(
     sites = max((problem.sites for problem in every), key=lambda each: each.tree.rooted)
     table.attrs = {
         "verdict": verdict.unknown_winner(holes) if holes else _verdict(table, criterion, searched),
-        "tree": sites.tree.to_newick(),
+        "tree": sites.origin.with_root(sites.tree).to_newick(),
         "tree_origin": str(sites.origin),
     }
     # What a search left far behind is no cause for doubt.

@@ -128,9 +128,9 @@ def _pairings(planes: np.ndarray, quartets: np.ndarray) -> np.ndarray:
 
 
 def _factors(counts: np.ndarray) -> list[float]:
-    """A quartet with no decisive site says nothing of the proportions."""
+    """As in IQ-TREE, a quartet with no decisive site counts as zero for all three pairings."""
     totals = counts.sum(axis=0)
     if not totals.any():
         return [np.nan, np.nan, np.nan, 0.0]
-    own, *others = (counts[:, totals > 0] / totals[totals > 0]).mean(axis=1)
+    own, *others = (counts / np.maximum(totals, 1)).mean(axis=1)
     return [own, max(others), min(others), totals.mean()]

@@ -10,6 +10,8 @@ from bayeslie.errors import InputError
 
 QUOTED = r"'(?:[^'\n]|'')*+'" + r'|"[^"\n]*+"'
 WORD = re.compile(rf"{QUOTED}|\S++")
+NUMBER = r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?"
+_MEASURE = re.compile(rf"{NUMBER}%?")
 _SHOWN = 5
 
 
@@ -23,6 +25,25 @@ def checked_taxa(taxa: Iterable[str]) -> tuple[str, ...]:
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"duplicate names: {listing(repeated)}; each taxon needs a unique name")
     return tuple(map(str, names))
+
+
+def checked_node_names(
+    names: Iterable[str | None] | None, n_tips: int, n_nodes: int
+) -> tuple[str | None, ...]:
+    names = (None,) * n_nodes if names is None else tuple(names)
+    given = [name for name in names if name is not None]
+    are_lines = all(isinstance(name, str) and name.strip() and not {*"\r\n"} & {*name} for name in given)
+    if len(names) != n_nodes or not are_lines or any(names[:n_tips]):
+        raise InputError(
+            f"{n_nodes} nodes need as many names: None for a tip, and else None or a line of text"
+        )
+    return names
+
+
+def is_support(label: str) -> bool:
+    """Whether an inner node's label is a number, or several as in 80.5/97 and 1/NA."""
+    measures = [each for each in label.split("/") if each not in ("", "NA")]
+    return bool(measures) and all(map(_MEASURE.fullmatch, measures))
 
 
 def match(wanted: Sequence[str], known: Sequence[str]) -> list[int | None]:

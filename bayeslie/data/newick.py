@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from bayeslie.data.marks import MARK, split_marks
-from bayeslie.data.names import QUOTED, match, unquote
-from bayeslie.data.nodes import ROUNDING, Node, assemble
+from bayeslie.data.names import NUMBER, QUOTED, match, unquote
+from bayeslie.data.nodes import ROUNDING, Node, assemble, read_inner_label
 from bayeslie.data.statements import ROOTING, Statement
 from bayeslie.data.tree import Tree
 
@@ -17,7 +17,7 @@ _NODE = re.compile(
     rf"(?::\s*+(?P<length>[^\s(),#${{]*+))?\s*+(?P<late>{_MARKS})"
 )
 _OPENING = re.compile(r"\s*+\(")
-_NUMBER = re.compile(r"[+-]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]++)?")
+_NUMBER = re.compile(NUMBER)
 _DECIMAL_COMMA = re.compile(r"-?[0-9]++,[0-9]++([eE][+-]?[0-9]++)?\s*+[,)]")
 
 
@@ -55,7 +55,9 @@ def _nodes(source: Statement) -> list[Node]:
         assert found  # every part of the pattern is optional
         position, label, marks = found.end(), (found["label"] or "").strip(), found["early"] + found["late"]
         if closed is not None and label:
-            marks += split_marks(unquote(label))[1]
+            text_of_label = unquote(label)
+            nodes[closed].inner_name, late = read_inner_label(text_of_label, is_quoted=text_of_label != label)
+            marks += late
         if closed == 0:
             nodes[0].marks = marks
             break

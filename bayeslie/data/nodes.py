@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from bayeslie.data.marks import clade_bits, resolve_marks
-from bayeslie.data.names import checked_taxa
-from bayeslie.data.topology import hang
-from bayeslie.data.tree import Tree
+from bayeslie.data.marks import clade_bits, resolve_marks, split_marks
+from bayeslie.data.names import checked_taxa, is_support
+from bayeslie.data.tree import Tree, hung_tree
 from bayeslie.errors import InputError
 
 ROUNDING = 1e-8  # a negative length this small is another program's rounding error
@@ -18,6 +17,18 @@ class Node:
     name: str | None = None  # only tips have one
     length: float = math.nan
     marks: str = ""  # as written
+    inner_name: str | None = None
+
+
+def read_inner_label(label: str, *, is_quoted: bool = False) -> tuple[str | None, str]:
+    """An inner node's name, and its marks.
+
+    A number is the support of an earlier analysis, which would pass for ours if it were kept. Quotes make it
+    a name, unless it has a "/", for which other programs quote too.
+    """
+    bare, marks = split_marks(" ".join(label.splitlines()))
+    is_name = bare and (not is_support(bare) or (is_quoted and "/" not in bare))
+    return bare if is_name else None, marks
 
 
 def assemble(nodes: list[Node], rooted: bool | None) -> Tree:
@@ -36,7 +47,8 @@ def assemble(nodes: list[Node], rooted: bool | None) -> Tree:
         for place, node in enumerate(nodes)
         if place
     ]
-    tree = Tree(taxa, *hang(edges, len(taxa), len(taxa)), rooted=rooted)
+    names = [None] * len(taxa) + [node.inner_name for node in nodes]
+    tree = hung_tree(taxa, edges, len(taxa), names, rooted=rooted)
     if not any(node.marks for node in nodes):
         return tree
     marks = resolve_marks([node.above for node in nodes], [node.marks for node in nodes])

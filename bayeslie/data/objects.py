@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from bayeslie.data.alignment import Alignment
 from bayeslie.data.alphabet import letter_for, squeeze
-from bayeslie.data.marks import split_marks
 from bayeslie.data.names import unquote
-from bayeslie.data.nodes import Node, assemble
+from bayeslie.data.nodes import Node, assemble, read_inner_label
 from bayeslie.data.site_sets import SiteSets, checked_sites
 from bayeslie.data.tree import Tree
 from bayeslie.errors import InputError
@@ -46,7 +45,7 @@ def tree_from(source: Any) -> Tree:
     if _has(source, "get_terminals"):
         # Biopython calls every Newick tree unrooted, so only its "rooted" is a statement.
         return _walk(source.root, _biopython_node, getattr(source, "rooted", None) or None)
-    return _walk(source, lambda node: (list(node.children), node.name, node.length), None)
+    return _walk(source, _cogent3_node, None)
 
 
 def _has(source: object, *names: str) -> bool:
@@ -106,6 +105,12 @@ def _biopython_node(clade: "Clade") -> Described["Clade"]:
     return clade.clades, clade.name and unquote(clade.name), clade.branch_length
 
 
+def _cogent3_node(node: Any) -> Described[Any]:
+    # It makes up a name for each inner node that has none.
+    is_named = not node.children or (node.name_loaded and node.name != "root")
+    return list(node.children), node.name if is_named else None, node.length
+
+
 def _walk[Item](root: Item, describe: Callable[[Item], Described[Item]], rooted: bool | None) -> Tree:
     nodes: list[Node] = []
     stack = [(root, -1)]
@@ -114,7 +119,6 @@ def _walk[Item](root: Item, describe: Callable[[Item], Described[Item]], rooted:
         children, label, length = describe(item)
         stack += [(child, len(nodes)) for child in reversed(children)]
         label, length = str(label or ""), math.nan if length is None else float(length)
-        nodes.append(
-            Node(above, None, length, split_marks(label)[1]) if children else Node(above, label, length)
-        )
+        name, marks = read_inner_label(label) if children else (None, "")
+        nodes.append(Node(above, None if children else label, length, marks, name))
     return assemble(nodes, rooted)

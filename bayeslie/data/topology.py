@@ -25,6 +25,11 @@ def hang(edges: list[Edge], root: int, n_tips: int) -> tuple[np.ndarray, np.ndar
     Nodes with one child are merged away. Inner nodes are numbered in post-order, visiting children by
     their smallest tip, so the arrays do not depend on the order of `edges`.
     """
+    return hang_nodes(edges, root, n_tips)[:2]
+
+
+def hang_nodes(edges: list[Edge], root: int, n_tips: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """What `hang` gives, and the numbers that its inner nodes have in `edges`."""
     below: defaultdict[int, list[tuple[int, int, float]]] = defaultdict(list)  # smallest tip, child, length
     for node, before, length in reversed(walk(edges, root)):
         if len(below[node]) == 1:
@@ -44,7 +49,7 @@ def hang(edges: list[Edge], root: int, n_tips: int) -> tuple[np.ndarray, np.ndar
     for node in inner:
         for _, child, length in below[node]:
             parent[number[child]], lengths[number[child]] = number[node], length
-    return parent, lengths
+    return parent, lengths, inner[::-1]
 
 
 def midpoint(edges: list[Edge], n_tips: int) -> tuple[Edge, float]:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslie.data.marks import Marks, carry_marks, clade_bits
-from bayeslie.data.names import checked_taxa, listing, locate, match
-from bayeslie.data.topology import Edge, hang, midpoint
+from bayeslie.data.names import checked_node_names, checked_taxa, listing, locate, match
+from bayeslie.data.topology import Edge, hang_nodes, midpoint
 from bayeslie.data.write import Annotations, Support, annotated_nexus, rooting_flag, supported_newick
 from bayeslie.display import card, tree_picture, tree_text
 from bayeslie.errors import InputError
@@ -25,7 +26,8 @@ class Tree:
     and the root is last. Edge i is the edge above node i: `parent` (n_edges,) holds its upper node and
     `lengths` (n_edges,) its length, NaN if missing. Unless `rooted` says otherwise, a tree is rooted
     when its last node has two children. `marks` (n_edges,) holds what a file marked each edge with, such
-    as "1" for PAML's `#1`, or None.
+    as "1" for PAML's `#1`, or None. `node_names` (n_edges + 1,) holds the name of each inner node, the root's
+    last, or None.
     """
 
     taxa: tuple[str, ...]
@@ -33,6 +35,7 @@ class Tree:
     lengths: np.ndarray
     rooted: bool
     marks: Marks
+    node_names: tuple[str | None, ...]
 
     def __init__(
         self,
@@ -42,6 +45,7 @@ class Tree:
         *,
         rooted: bool | None = None,
         marks: Iterable[str | None] | None = None,
+        node_names: Iterable[str | None] | None = None,
     ) -> None:
         taxa = checked_taxa(taxa)
         parent, lengths = _checked_parent(parent, len(taxa)), np.array(lengths, np.float64)
@@ -51,7 +55,8 @@ class Tree:
         if len(marks) != len(parent) or not all(m is None or (isinstance(m, str) and m) for m in marks):
             raise InputError(f"{len(parent)} edges need as many marks, each text or None")
         parent.flags.writeable = lengths.flags.writeable = False
-        vars(self).update(taxa=taxa, parent=parent, lengths=lengths, marks=marks)
+        node_names = checked_node_names(node_names, len(taxa), len(parent) + 1)
+        vars(self).update(taxa=taxa, parent=parent, lengths=lengths, marks=marks, node_names=node_names)
         vars(self)["rooted"] = self._two_at_root if rooted is None else bool(rooted)
         for edge in np.flatnonzero((lengths < 0) | np.isinf(lengths)):
             raise InputError(
@@ -107,10 +112,12 @@ class Tree:
     def edge_of(self, taxa: str | Iterable[str]) -> int:
         """The index of the edge with this label, or of the edge above these taxa's last common ancestor.
 
-        In an unrooted tree, the taxa on either side of an edge name it.
+        A node's name finds the edge above it. In an unrooted tree, the taxa on either side name an edge.
         """
         if isinstance(taxa, str) and taxa in self.edge_labels:
             return self.edge_labels.index(taxa)
+        if isinstance(taxa, str) and self.node_names[:-1].count(taxa) == 1:
+            return self.node_names.index(taxa)
         if isinstance(taxa, str) and (pair := re.fullmatch(r"mrca\(([^,]+), ?([^,]+)\)", taxa)):
             taxa = pair.groups()
         tips = set(locate(taxa, self.taxa, "tree"))
@@ -131,7 +138,7 @@ class Tree:
 
     def with_lengths(self, lengths: ArrayLike) -> "Tree":
         """The same tree, numbered as it is, with other edge lengths."""
-        return Tree(self.taxa, self.parent, lengths, rooted=self.rooted, marks=self.marks)
+        return self._changed(lengths=lengths)
 
     def unrooted(self, top: int | None = None) -> "Tree":
         """Without the root: if it has two children its edges become one, except between two taxa.
@@ -139,9 +146,10 @@ class Tree:
         The tree then hangs from `top`, which is one of the root's inner children.
         """
         if not self._two_at_root or len(self.taxa) == 2:
-            return Tree(self.taxa, self.parent, self.lengths, rooted=False, marks=self.marks)
+            return self._changed(rooted=False)
         # The node before the root is always one of its inner children.
-        return self._rehung(self._edges(), self.n_edges - 1 if top is None else int(top), rooted=False)
+        top = self.n_edges - 1 if top is None else int(top)
+        return self._rehung(self._edges(), top, self.node_names, rooted=False)
 
     def rooted_at_midpoint(self) -> "Tree":
         """Rooted half-way along the longest path between two tips."""
@@ -151,18 +159,18 @@ class Tree:
                 f"midpoint rooting needs every branch length, and there is none for {listing(missing)}; "
                 "give the lengths or an outgroup"
             )
-        edges = self._unrooted_edges()
-        return self._rooted_along(edges, *midpoint(edges, len(self.taxa)))
+        base = self.unrooted()
+        return self._rooted_along(base, *midpoint(base._unrooted_edges(), len(self.taxa)))
 
     def rooted_on(self, outgroup: str | Iterable[str]) -> "Tree":
         """Rooted half-way along the edge that parts the outgroup, one name or several, from the rest."""
         tips = set(locate(outgroup, self.taxa, "tree"))
-        n_tips, edges = len(self.taxa), self._unrooted_edges()
+        n_tips, base = len(self.taxa), self.unrooted()
         if not 0 < len(tips) < n_tips:
             raise InputError("an outgroup must hold at least one taxon, and not all of them")
-        for edge, counts in zip(edges, self.unrooted()._count_below(tips), strict=False):
+        for edge, counts in zip(base._unrooted_edges(), base._count_below(tips), strict=False):
             if counts in ((len(tips), 0), (0, n_tips - len(tips))):
-                return self._rooted_along(edges, edge, edge[2] / 2)
+                return self._rooted_along(base, edge, edge[2] / 2)
         raise InputError(
             f"the outgroup {listing([self.taxa[tip] for tip in sorted(tips)])} is not one side of an edge "
             "of the tree; name a whole clade, or a single taxon"
@@ -178,7 +186,7 @@ class Tree:
         if missing or extra:
             raise InputError(_mismatch(missing, extra))
         edges = [(number.get(node, node), above, length) for node, above, length in self._edges()]
-        tree = Tree(taxa, *hang(edges, self.n_edges, len(taxa)), rooted=self.rooted)
+        tree = hung_tree(taxa, edges, self.n_edges, self.node_names, rooted=self.rooted)
         return tree._with_marks_of(self.marks, self._clade_bits(number)) if any(self.marks) else tree
 
     def pruned_to(self, taxa: Iterable[str]) -> "Tree":
@@ -192,8 +200,7 @@ class Tree:
             for node, above, length in self._edges()
             if 0 < below[node][0] < len(tips)
         ]
-        hung = hang(edges, top, len(tips))
-        tree = Tree([self.taxa[tip] for tip in tips], *hung, rooted=self.rooted)
+        tree = hung_tree([self.taxa[tip] for tip in tips], edges, top, self.node_names, rooted=self.rooted)
         return tree._with_marks_of(self.marks, self._clade_bits(number)) if any(self.marks) else tree
 
     def with_twins(self, twins: Mapping[str, str]) -> "Tree":
@@ -210,13 +217,15 @@ class Tree:
             edges.append((fresh + tip, *edges[own][1:]))
             edges[own] = own, fresh + tip, 0.0
             edges.append((tip, fresh + tip, 0.0))
-        return Tree([*self.taxa, *twins], *hang(edges, fresh - 1, n_tips + len(twins)), rooted=self.rooted)
+        names = (None,) * len(twins) + self.node_names
+        return hung_tree([*self.taxa, *twins], edges, fresh - 1, names, rooted=self.rooted)
 
     def to_newick(self, support: Support | None = None, *, quote_underscores: bool = True) -> str:
         """Newick text, led by [&R] or [&U] only where the brackets alone would say the opposite.
 
         `support` has a number per edge, to label the inner nodes with; NaN and None are left out. It may
         be a dict of several measures, such as a search's `supports`, which are joined by "/" in its order.
+        A node's name comes first, joined in the same way.
         DendroPy reads a bare underscore as a space, but IQ-TREE 2.0 cannot match a quoted name: for it,
         pass `quote_underscores=False`, which also leaves `| / + -` bare.
         """
@@ -249,19 +258,22 @@ class Tree:
         return list(zip(range(self.n_edges), self.parent.tolist(), self.lengths.tolist(), strict=True))
 
     def _unrooted_edges(self) -> list[Edge]:
-        if len(self.taxa) == 2:
-            return [(0, 1, float(self.lengths.sum()))]
-        return self.unrooted()._edges()
+        """Of an unrooted tree, in which two taxa have one."""
+        return [(0, 1, float(self.lengths.sum()))] if len(self.taxa) == 2 else self._edges()
 
-    def _rooted_along(self, edges: list[Edge], edge: Edge, distance: float) -> "Tree":
-        """With a new root on `edge`, at `distance` from its first node."""
+    def _rooted_along(self, base: "Tree", edge: Edge, distance: float) -> "Tree":
+        """With a new root on an edge of `base`, this tree unrooted, at `distance` from its first node."""
         (one, other, length), root = edge, self.n_edges + 1
-        edges = [kept for kept in edges if {*kept[:2]} != {one, other}]
+        edges = [kept for kept in base._unrooted_edges() if {*kept[:2]} != {one, other}]
         edges += [(one, root, distance), (other, root, length - distance)]
-        return self._rehung(edges, root, rooted=True)
+        tree, name = self._rehung(edges, root, base.node_names, rooted=True), self.node_names[-1]
+        # A root that only moves along its edge is still the same ancestor.
+        if name and self._two_at_root and tree.splits[-1] == self.splits[-1]:
+            return tree._changed(node_names=(*tree.node_names[:-1], name))
+        return tree
 
-    def _rehung(self, edges: list[Edge], root: int, *, rooted: bool) -> "Tree":
-        tree = Tree(self.taxa, *hang(edges, root, len(self.taxa)), rooted=rooted)
+    def _rehung(self, edges: list[Edge], root: int, names: Sequence[str | None], *, rooted: bool) -> "Tree":
+        tree = hung_tree(self.taxa, edges, root, names, rooted=rooted)
         return tree._with_marks_of(self.marks, self._clade_bits()) if any(self.marks) else tree
 
     def _count_below(self, tips: set[int]) -> list[tuple[int, int]]:
@@ -279,7 +291,20 @@ class Tree:
     def _with_marks_of(self, marks: Sequence[str | None], clades: list[int]) -> "Tree":
         """With the marks of another form of this tree, whose edges lead to `clades`."""
         carried = carry_marks(marks, clades, self._clade_bits(), len(self.taxa))
-        return Tree(self.taxa, self.parent, self.lengths, rooted=self.rooted, marks=carried)
+        return self._changed(marks=carried)
+
+    def _changed(self, **changes: Any) -> "Tree":
+        own = {name: getattr(self, name) for name in ("lengths", "rooted", "marks", "node_names")}
+        return Tree(self.taxa, self.parent, **own | changes)
+
+
+def hung_tree(
+    taxa: Sequence[str], edges: list[Edge], root: int, names: Sequence[str | None], *, rooted: bool | None
+) -> Tree:
+    """The tree of these edges. `names` are by the nodes' numbers there, and later nodes have none."""
+    parent, lengths, inner = hang_nodes(edges, root, len(taxa))
+    own = [None] * len(taxa) + [names[node] if node < len(names) else None for node in inner]
+    return Tree(taxa, parent, lengths, rooted=rooted, node_names=own)
 
 
 def _checked_parent(parent: ArrayLike, n_tips: int) -> np.ndarray:

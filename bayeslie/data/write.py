@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from numbers import Integral, Real
 
 import numpy as np
 
-from bayeslie.data.names import quote
+from bayeslie.data.names import is_support, quote
 from bayeslie.display import TreeLike
 from bayeslie.errors import InputError
 
@@ -64,7 +65,16 @@ def _number(value: object, spelling: str) -> str:
 
 def supported_newick(tree: TreeLike, support: Support | None, quote_underscores: bool) -> str:
     tips = [quote(name, quote_underscores) for name in tree.taxa]
-    return _brackets(tree, tips + joined_support(tree, support)[len(tips) :])
+    inner = map(_inner_label, tree.node_names, joined_support(tree, support), repeat(quote_underscores))
+    return _brackets(tree, tips + list(inner)[len(tips) :])
+
+
+def _inner_label(name: str | None, support: str = "", quote_underscores: bool = True) -> str:
+    """As in IQ-TREE, support follows a name after a "/". Only quotes tell a numeric name from support."""
+    if name is None:
+        return support
+    label = f"{name}/{support}" if support else name
+    return f"'{label}'" if is_support(label) else quote(label, quote_underscores)
 
 
 def rooting_flag(tree: TreeLike) -> str:
@@ -92,7 +102,8 @@ def _brackets(tree: TreeLike, labels: list[str]) -> str:
 def _numbered(tree: TreeLike, taxa: Sequence[str], comments: list[str]) -> str:
     numbers = {name: number for number, name in enumerate(taxa, 1)}
     tips = [f"{numbers[name]}{comment}" for name, comment in zip(tree.taxa, comments, strict=False)]
-    return rooting_flag(tree) + _brackets(tree, tips + comments[len(tips) :])
+    inner = [_inner_label(name) + comment for name, comment in zip(tree.node_names, comments, strict=True)]
+    return rooting_flag(tree) + _brackets(tree, tips + inner[len(tips) :])
 
 
 def _nexus(taxa: Sequence[str], newicks: list[str]) -> str:

@@ -18,6 +18,7 @@ from bayeslie.data import (
     read_tree,
 )
 from bayeslie.data.names import listing, locate
+from bayeslie.data.roots import Root
 from bayeslie.errors import InputError
 from bayeslie.likelihood.origin import Rooting, Source, TreeOrigin
 from bayeslie.likelihood.sites import Sites
@@ -55,6 +56,7 @@ class Inputs:
             raise InputError(f"A tree needs at least two taxa with data, and the alignment has {len(kept)}.")
         self.alignment = whole.take(kept) if empty else whole
         self.empty = empty
+        self._empty_outgroup: tuple[str, ...] = ()
         self.outgroup = self.checked_outgroup(outgroup)
         if tree is None:
             self.left_out = dict.fromkeys(empty, kept[0])
@@ -67,9 +69,11 @@ class Inputs:
         self.adopt(given.pruned_to(kept) if empty else given, "given")
 
     def checked_outgroup(self, outgroup: Outgroup) -> list[str] | None:
+        """Its taxa that have data. The others are remembered, so as to be shown on its side of the root."""
         if outgroup is None:
             return None
         names = [outgroup] if isinstance(outgroup, str) else list(outgroup)
+        self._empty_outgroup = tuple(name for name in self.empty if name in names)
         kept = [name for name in names if name not in self.empty]
         if names and not kept:
             raise InputError(f"The outgroup {listing(names)} has no data.")
@@ -92,9 +96,17 @@ class Inputs:
         elif source != "given" and not tree.rooted and not np.isnan(tree.lengths).any():
             tree, rooting = tree.rooted_at_midpoint(), "midpoint"
         outgroup = tuple(name for name in self.alignment.taxa if name in (self.outgroup or ()))
+        root = Root.of(tree) if tree.rooted and rooting in ("given", "outgroup") else None
+        if root and root.side and outgroup:
+            root = replace(root, side=outgroup + self._empty_outgroup)
         self.tree = tree
         self.origin = TreeOrigin(
-            source, rooting, outgroup=outgroup, n_searched_sites=n_searched_sites, left_out=self.left_out
+            source,
+            rooting,
+            outgroup=outgroup,
+            n_searched_sites=n_searched_sites,
+            left_out=self.left_out,
+            root=root,
         )
         for name in _FORMS:
             vars(self).pop(name, None)
@@ -138,7 +150,8 @@ class Inputs:
     def sampled_origin(self, *, rooted: bool, arbitrary: bool) -> TreeOrigin:
         """That of trees which are sampled from this one. The root is `arbitrary` if we chose the outgroup."""
         rooting: Rooting = "arbitrary" if arbitrary else "outgroup" if self.outgroup else "own"
-        return replace(self.origin, source="sampled", rooting=rooting if rooted else "unrooted")
+        root = Root(self.origin.root.side) if self.origin.root and rooting == "outgroup" else None
+        return replace(self.origin, source="sampled", rooting=rooting if rooted else "unrooted", root=root)
 
     @functools.cached_property
     def _unrooted(self) -> Sites:

@@ -1,10 +1,12 @@
 """Where a tree and its root came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
+from bayeslie.data import Tree
 from bayeslie.data.names import listing
+from bayeslie.data.roots import Root
 
 type Source = Literal["given", "neighbour joining", "quick search", "searched", "sampled"]
 type Rooting = Literal["unrooted", "given", "own", "outgroup", "midpoint", "each edge", "arbitrary"]
@@ -32,6 +34,17 @@ class TreeOrigin:
     root_edge: str | None = None  # of the unrooted tree, if each is tried in turn
     n_searched_sites: int | None = None  # if a quick search saw only some
     left_out: Mapping[str, str] = field(default_factory=dict)  # a taxon with no data -> its neighbour
+    root: Root | None = None  # the user's, with which a tree is shown even if it was fitted unrooted
+
+    @classmethod
+    def from_record(cls, plain: dict[str, Any]) -> "TreeOrigin":
+        """From what JSON made of its `asdict`."""
+        root = plain.get("root") and Root(**plain["root"] | {"side": tuple(plain["root"]["side"])})
+        return replace(cls(**plain), outgroup=tuple(plain["outgroup"]), root=root)
+
+    def with_root(self, tree: Tree) -> Tree:
+        """The tree as the user is shown it."""
+        return tree if self.root is None else self.root.put_on(tree)
 
     @property
     def is_sampled(self) -> bool:
@@ -48,5 +61,9 @@ class TreeOrigin:
             root += f" {self.outgroup[0]}"
         elif self.rooting == "unrooted" and self.is_sampled and len(self.outgroup) > 1:
             root += ", with the outgroup on one side"
+        if self.root and self.directed_only:
+            root += ", and shown so"
+        elif self.root and self.rooting == "unrooted":
+            root += f", shown {ROOTINGS['outgroup' if self.outgroup else 'given']}"
         omissions = f", without {listing(list(self.left_out))} (no data)" if self.left_out else ""
         return f"{source}, {root}{omissions}"

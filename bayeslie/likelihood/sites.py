@@ -54,11 +54,19 @@ class Sites:
     @property
     def left_out(self) -> Mapping[str, str]:
         """The taxa that have no data, each with the taxon beside which it is shown."""
-        return self.origin.left_out
+        origin = self.origin
+        if not (origin.left_out and origin.outgroup and origin.root):
+            return origin.left_out
+        outgroup = set(origin.root.side)
+        examples = {name in outgroup: name for name in reversed(self.tree.taxa)}
+        return {
+            name: beside if (name in outgroup) == (beside in outgroup) else examples[name in outgroup]
+            for name, beside in origin.left_out.items()
+        }
 
     def shown(self, lengths: np.ndarray) -> Tree:
-        """The tree with these lengths, and with every taxon."""
-        return self.tree.with_lengths(lengths).with_twins(self.left_out)
+        """The tree with these lengths, with the user's root, and with every taxon."""
+        return self.origin.with_root(self.tree.with_lengths(lengths)).with_twins(self.left_out)
 
     @functools.cached_property
     def constant(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from bayeslie.comparison.result import Comparison
 from bayeslie.data import Tree
 from bayeslie.errors import InputError, check_choice
 from bayeslie.kernels.edges import compositions
-from bayeslie.results.export import by_edge, edge_variables, own_supports
+from bayeslie.results.export import by_edge, edge_variables, fitted_tree, own_supports
 from bayeslie.results.fit import Fit
 from bayeslie.results.labels import BY_DRAW
 from bayeslie.results.record import Sampler
@@ -38,17 +38,31 @@ def _sampler(result: object) -> Sampler | None:
     return record.sampler if (record := find_record(result)) else None
 
 
+def _leader(result: object) -> object:
+    """A comparison's tree is that of its first model."""
+    if not isinstance(result, Comparison):
+        return result
+    label = result.table.index[0]
+    return result.fits[label] if label in result.fits else result.ml_fits.get(label)
+
+
+def _own_labels(result: object) -> list[str]:
+    """Of the edges of a result's own arrays, in their order."""
+    if isinstance(result, xr.DataTree) and edge_variables(result) is not None:
+        return list(result["posterior"].coords["edge"].values)
+    return list(fitted.edge_labels) if (fitted := fitted_tree(result)) else []
+
+
 def per_edge(result: object, tree: Tree, given: ByEdge, name: str) -> np.ndarray:
     """Numbers in the order of the tree's edges, from numbers by label or in the result's own order."""
     numbers: object = given
+    result = _leader(result)
     if isinstance(given, xr.DataArray) and given.dims == ("edge",) and "edge" in given.coords:
-        numbers = by_edge(tree, dict(given.to_series()))
+        numbers = by_edge(result, tree, dict(given.to_series()))
     elif isinstance(given, Mapping | pd.Series):
-        numbers = by_edge(tree, dict(given))
-    elif isinstance(result, xr.DataTree) and edge_variables(result) is not None:
-        labels = result["posterior"].coords["edge"].values
-        if np.shape(given) == labels.shape:
-            numbers = by_edge(tree, dict(zip(labels, np.asarray(given), strict=True)))
+        numbers = by_edge(result, tree, dict(given))
+    elif (labels := _own_labels(result)) and np.shape(given) == (len(labels),):
+        numbers = by_edge(result, tree, dict(zip(labels, np.asarray(given), strict=True)))
     try:
         values = np.array(numbers, float)
     except TypeError, ValueError:
@@ -64,9 +78,7 @@ def supports_of(result: object, tree: Tree, given: ByEdge | None) -> Mapping[str
     """The measures to draw, by name."""
     if given is not None and not isinstance(given, str):
         return {} if given is False else {"support": per_edge(result, tree, given, "support")}
-    if isinstance(result, Comparison):
-        result = result.fits.get(result.table.index[0])
-    own = own_supports(result, tree)
+    own = own_supports(_leader(result), tree)
     if given is None:
         return own
     if not own:

@@ -25,6 +25,12 @@ from bayeslie.results.fit import Fit
 
 _MOST_NAMED_TAXA = 500
 _NARROWEST_SCALE = 1e-6
+_LABEL: dict[str, Any] = canvas.LITERAL | {
+    "textcoords": "offset points",
+    "color": "0.15",
+    "zorder": 4,
+    "bbox": {"facecolor": "white", "alpha": 0.75, "pad": 0, "linewidth": 0},
+}
 
 
 def _paint(ax: Axes, edges: LineCollection, coloring: Coloring, height: float) -> None:
@@ -47,6 +53,13 @@ def _paint(ax: Axes, edges: LineCollection, coloring: Coloring, height: float) -
     edges.set(edgecolor=None, array=np.ma.masked_invalid(values), norm=Normalize(low, high))
     edges.set_cmap((reds if coloring.is_probability else colormaps["viridis"]).with_extremes(bad=GREY))
     canvas.color_bar(ax, edges, coloring.label, location="left", **canvas.short_bar(height))
+
+
+def _name_nodes(ax: Axes, tree: Tree, x: list[float], y: list[float], size: float) -> None:
+    """To the right of each node, as its support is to the left."""
+    nodes = [node for node, name in enumerate(tree.node_names) if name]
+    for node, name in zip(nodes, shortened((tree.node_names[node] for node in nodes), 24), strict=True):
+        ax.annotate(name, (x[node], y[node]), (2.5, 0), size=size, va="center", style="italic", **_LABEL)
 
 
 def plot_tree(
@@ -97,17 +110,13 @@ def plot_tree(
         ax.hlines(y[:n_tips], x[:n_tips], right, "0.8", ":", linewidth=0.6, zorder=1)
     if supports:
         spelling = ".2f" if np.nanmax(np.abs([*supports.values()]), initial=0) <= 1 else ".3g"
-        style: dict[str, Any] = {
-            "textcoords": "offset points",
-            "ha": "right",
-            "va": "bottom",
-            "color": "0.15",
-            "zorder": 4,
-            "bbox": {"facecolor": "white", "alpha": 0.75, "pad": 0, "linewidth": 0},
-        }
+        style: dict[str, Any] = _LABEL | {"ha": "right", "va": "bottom"}
         for node, text in enumerate(joined_support(tree, supports, spelling)):
             if text:
                 ax.annotate(text, (x[node], y[node]), (-1.5, 1.8), size=size - 1.5, **style)
+
+    if names:
+        _name_nodes(ax, tree, x, y, size - 1.5)
 
     canvas.tidy(ax, *["bottom"] * has_lengths(tree))
     ax.yaxis.tick_right()

@@ -145,17 +145,36 @@ def tree_of(result: object) -> Tree:
     return tree.for_taxa(dict.fromkeys([*first, *tree.taxa]))
 
 
-def by_edge[Value](tree: Tree, by_label: Mapping[str, Value]) -> list[Value | None]:
+def fitted_tree(result: object) -> Tree | None:
+    """The one tree whose edges a result's arrays follow. It may lack the root and some taxa of that shown."""
+    if isinstance(result, Fit):
+        return result.problem.sites.tree
+    record = find_record(result)
+    return record.tree if record and record.parent and not record.origin.is_sampled else None
+
+
+def shared_edges(result: object, tree: Tree) -> list[int]:
+    """The two edges at the root of a result's tree as shown, if its model has them as one; else none."""
+    fitted = fitted_tree(result)
+    is_shared = fitted is not None and not fitted.rooted and tree.rooted and len(fitted.taxa) > 2
+    return tree.children[-1] if is_shared and len(tree.children[-1]) == 2 else []
+
+
+def by_edge[Value](result: object, tree: Tree, by_label: Mapping[str, Value]) -> list[Value | None]:
     """Values by a result's edge labels, in the order of its tree as shown."""
+    shared = shared_edges(result, tree)
     values: list[Value | None] = [None] * tree.n_edges
     own = {label: edge for edge, label in enumerate(tree.edge_labels)}
     for label, value in by_label.items():
         edge = own[label] if label in own else tree.edge_of(str(label))
         # A taxon with no data hangs at no distance from another, whose own edge is then the one above.
-        may_be_reattached = edge < len(tree.taxa) and len(by_label) < tree.n_edges
+        may_be_reattached = edge < len(tree.taxa) and len(by_label) < tree.n_edges - bool(shared)
         while may_be_reattached and tree.lengths[edge] == 0 and tree.parent[edge] < tree.n_edges:
             edge = int(tree.parent[edge])
         values[edge] = value
+    for edge, other in zip(shared, reversed(shared), strict=True):
+        if values[edge] is None:
+            values[edge] = values[other]
     return values
 
 
@@ -184,11 +203,15 @@ def to_nexus(result: object) -> str:
         annotations |= {name: list(values) for name, values in supports.items()}
     if (posterior := edge_variables(result)) is not None:
         ends = np.quantile(posterior["branch_length"].values, _ENDS, axis=(0, 1)).T.tolist()
-        annotations["length_95%_interval"] = by_edge(
-            tree, dict(zip(posterior["edge"].values, ends, strict=True))
-        )
+        intervals = by_edge(result, tree, dict(zip(posterior["edge"].values, ends, strict=True)))
+        for edge in (shared := shared_edges(result, tree)):
+            proportion = tree.lengths[edge] / (tree.lengths[shared].sum() or 1)
+            intervals[edge] = [proportion * end for end in intervals[edge] or ()]
+        annotations["length_95%_interval"] = intervals
         if record_of(result).sampler == "shifts":
-            annotations["shift"] = by_edge(tree, posterior["shift"].mean(BY_DRAW).to_series().to_dict())
+            annotations["shift"] = by_edge(
+                result, tree, posterior["shift"].mean(BY_DRAW).to_series().to_dict()
+            )
     return tree.to_nexus(annotations) + _sets_block(result)
 
 

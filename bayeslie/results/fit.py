@@ -72,7 +72,10 @@ class Fit:
 
     @cached_property
     def tree(self) -> Tree:
-        """The tree that the fit rests on, with the fitted branch lengths."""
+        """The tree that the fit rests on, with the fitted branch lengths, and any root that it was given.
+
+        If the model cannot see that root, the two edges beside it share one fitted length.
+        """
         return self.problem.sites.shown(self.problem.describe(self.values)["branch_length"][1])
 
     @cached_property

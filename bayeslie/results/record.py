@@ -42,6 +42,7 @@ class Record:
     sampler: Sampler | None = None
     prior_only: bool = False
     p_no_shift: float | None = None
+    node_names: tuple[str | None, ...] | None = None
 
     @classmethod
     def of(
@@ -71,12 +72,14 @@ class Record:
             sampler,
             bool(prior_only),
             None if p_no_shift is None else float(p_no_shift),
+            sites.tree.node_names if any(sites.tree.node_names) else None,
         )
 
     @cached_property
     def tree(self) -> Tree:
         """With no lengths."""
-        return Tree(self.taxa, self.parent, np.full(len(self.parent), np.nan), rooted=self.rooted)
+        lengths = np.full(len(self.parent), np.nan)
+        return Tree(self.taxa, self.parent, lengths, rooted=self.rooted, node_names=self.node_names)
 
     @property
     def log_n_trees(self) -> float:
@@ -105,7 +108,8 @@ class Record:
     @classmethod
     def from_json(cls, text: str) -> "Record":
         plain = json.loads(text)
-        plain["origin"] = TreeOrigin(**plain["origin"] | {"outgroup": tuple(plain["origin"]["outgroup"])})
+        plain["origin"] = TreeOrigin.from_record(plain["origin"])
+        plain["node_names"] = plain.get("node_names") and tuple(plain["node_names"])
         plain["taxa"], plain["parent"] = tuple(plain["taxa"]), tuple(plain["parent"])
         plain["model"] = plain["model"] and from_record(plain["model"])
         plain["priors"] = {

@@ -63,7 +63,7 @@ class Problems:
         if record.taxa not in self._alignments:
             self._alignments[record.taxa] = _alignment(self._observed, record)
         sites = self._sites.setdefault(
-            (record.taxa, record.parent, repr(record.origin)),
+            (record.taxa, record.parent, record.node_names, repr(record.origin)),
             Sites(self._alignments[record.taxa], record.tree, record.origin),
         )
         assert record.model is not None

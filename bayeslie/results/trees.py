@@ -28,6 +28,7 @@ class TreeSample:
         if record is None or "trees" not in result:
             raise InputError("This needs the result of bayeslie.sample_trees.")
         self.taxa, self.rooted = record.taxa, record.rooted
+        self._origin = record.origin
         group = arranged(result.children["trees"], {"edge": range(2 * len(self.taxa) - 3 + self.rooted)})
         parents, self.lengths = (
             array_of(group, name, (*BY_DRAW, "edge")) for name in ("parent", "branch_length")
@@ -51,7 +52,11 @@ class TreeSample:
         return totals / self.counts[:, None]
 
     def tree(self, topology: int, lengths: np.ndarray) -> Tree:
-        return Tree(self.taxa, self.parents[topology], lengths, rooted=self.rooted)
+        return self._shown(Tree(self.taxa, self.parents[topology], lengths, rooted=self.rooted))
+
+    def _shown(self, tree: Tree) -> Tree:
+        """Trees that were sampled without a root have it on the outgroup."""
+        return tree if self.rooted else self._origin.with_root(tree)
 
     def split(self, clade: int) -> int:
         return clade ^ (1 << len(self.taxa)) - 1 if clade & 1 else clade
@@ -97,7 +102,9 @@ class TreeSample:
     def with_edges(self, keys: list[int], *, rooted: bool) -> Tree:
         clades = keys if rooted else [1 if key == self.split(1) else key for key in keys]
         parent, order = assemble(clades, len(self.taxa))
-        return Tree(self.taxa, parent, self.edge_lengths(keys, rooted=rooted)[order], rooted=rooted)
+        return self._shown(
+            Tree(self.taxa, parent, self.edge_lengths(keys, rooted=rooted)[order], rooted=rooted)
+        )
 
     def table(self, *, rooted: bool) -> pd.DataFrame:
         from arviz_stats.base import array_stats  # slow to load, and writing a fit needs none of it
@@ -170,8 +177,8 @@ def edge_support(result: xr.DataTree, tree: TreeSource, *, rooted: bool = False)
 def consensus_tree(result: xr.DataTree, *, threshold: float = 0.5, rooted: bool = False) -> Tree:
     """The splits with more than this support. Under a half, those that fit are added, best first.
 
-    If the trees have roots, it is rooted on its likeliest edge. With `rooted` it is the consensus of
-    clades, which doubt about the root leaves less resolved.
+    If the trees have roots, it is rooted on its likeliest edge, and else on any outgroup. With `rooted` it is
+    the consensus of clades, which doubt about the root leaves less resolved.
     """
     tree_sample = TreeSample(result, rooted=rooted)
     kept: list[int] = []

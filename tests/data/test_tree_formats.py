@@ -24,16 +24,29 @@ begin figtree; set appearance.branchColorAttribute="User selection"; end;
     "text",
     [
         "((A: 1, B : 2) : 5e-1 , C:+3.):0.1;",
-        '(((A:1,B:2)95:0.25):0.25[80],"C":3)root;',
         f'"{PLAIN}"\t\n',
         f"1\n{PLAIN}",
-        "3 1\n((A:1,B:2) '>.06<.08':0.5,C:3) @0.7;  // dated\n\n//end of file\nit's ((A,C),B);",
         f"#NEXUS\nbegin trees; tree a = (A,(B,C)); tree * b = {PLAIN} end;",
         "#NEXUS\nbegin taxa; taxlabels A B C; end; begin trees; tree t = ((1:1,2:2):0.5,3:3); end;",
     ],
 )
 def test_dialects(text, tmp_path):
     assert read_tree(saved(tmp_path, text)).to_newick() == PLAIN
+
+
+@pytest.mark.parametrize(
+    ("text", "inner", "root"),
+    [
+        ('(((A:1,B:2)95:0.25):0.25[80],"C":3)root;', "", "root"),
+        (
+            "3 1\n((A:1,B:2) '>.06<.08':0.5,C:3) @0.7;  // dated\n\n//end of file\nit's ((A,C),B);",
+            "'>.06<.08'",
+            "'@0.7'",
+        ),
+    ],
+)
+def test_dialects_with_inner_labels(text, inner, root, tmp_path):
+    assert read_tree(saved(tmp_path, text)).to_newick() == f"((A:1.0,B:2.0){inner}:0.5,C:3.0){root};"
 
 
 def test_many_trees(tmp_path):

@@ -110,7 +110,12 @@ def gapped(small):
             0,
             "maximum likelihood under GTR+G4, unrooted, with edges pointing as if rooted at the midpoint",
         ),
-        (bl.sample_trees, "JC", 2, "sampled, unrooted, with the outgroup on one side"),
+        (
+            bl.sample_trees,
+            "JC",
+            2,
+            "sampled, unrooted, with the outgroup on one side, shown rooted on the outgroup",
+        ),
         (bl.sample_trees, "F81+f0", 0, "sampled, with its root"),
     ],
 )

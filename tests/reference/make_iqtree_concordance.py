@@ -17,13 +17,15 @@ TREES = {
     "polytomies": "(Tarsius_syrichta,Lemur_catta,Saimiri_sciureus,(((Homo_sapiens,Pan,Gorilla),Pongo),"
     "Hylobates,((Macaca_fuscata,M_mulatta),M_fascicularis,M_sylvanus)));",
 }
+# On so few sites as the last, many quartets have no decisive one.
+CASES = {"binary": ("binary", 898), "polytomies": ("polytomies", 898), "sparse": ("binary", 24)}
 COMMAND = "iqtree3 -s a.fasta -t a.nwk --scf 100000 --prefix out -T 1 --seed 1"
 
 
-def factors(newick: str) -> list[dict[str, object]]:
+def factors(newick: str, n_sites: int) -> list[dict[str, object]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "a.fasta").write_text(bl.datasets.primates().to_fasta())
+        (folder / "a.fasta").write_text(bl.datasets.primates().take_sites(range(n_sites)).to_fasta())
         (folder / "a.nwk").write_text(newick)
         subprocess.run(COMMAND.split(), cwd=folder, check=True, capture_output=True)
         table = pd.read_csv(folder / "out.cf.stat", sep="\t", comment="#", index_col="ID")
@@ -37,6 +39,9 @@ def factors(newick: str) -> list[dict[str, object]]:
 
 if __name__ == "__main__":
     version = subprocess.check_output(["iqtree3", "--version"], text=True).split("\n")[0]
-    cases = {name: {"tree": newick, "edges": factors(newick)} for name, newick in TREES.items()}
+    cases = {
+        name: {"tree": TREES[tree], "n_sites": n_sites, "edges": factors(TREES[tree], n_sites)}
+        for name, (tree, n_sites) in CASES.items()
+    }
     record = {"version": version, "command": COMMAND, "cases": cases}
     Path(__file__).with_name("iqtree_concordance.json").write_text(json.dumps(record) + "\n")
