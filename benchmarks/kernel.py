@@ -35,7 +35,7 @@ def _rows():
         estimates = (
             fit.parameters[each].values for each in ("exchangeabilities", "frequencies", "gamma_shape")
         )
-        peer = libpll_likelihood(alignment, fit.tree, *(each.tolist() for each in estimates))
+        peer = libpll_likelihood(alignment, fit.tree.unrooted(), *(each.tolist() for each in estimates))
         assert math.isclose(peer(), fit.log_likelihood, rel_tol=1e-9)
         kernel[name] = _beside(lambda fit=fit: fit.problem.evaluate(fit.values, fit.problem.counts), peer)
         if alignment.n_taxa >= 40:

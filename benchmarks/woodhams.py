@@ -49,7 +49,7 @@ def tree_with_gaps_matching(alignment):
 
 def largest_difference(alignment, tree, rates, published):
     fits = [bl.fit_ml(alignment, base + rates, tree=tree) for base in published]
-    n_free = np.array([fit.n_parameters - fit.tree.n_edges for fit in fits])
+    n_free = np.array([fit.n_parameters - fit.parameters.sizes["edge"] for fit in fits])
     bic = n_free * np.log(alignment.n_observed_sites) - [2 * fit.log_likelihood for fit in fits]
     return np.abs(bic - bic[0] - list(published.values())).max()
 

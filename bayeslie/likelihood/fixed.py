@@ -1,8 +1,9 @@
 """The likelihood and simulation at parameters that the user gives."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Mapping, Sized
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -124,6 +125,9 @@ def _arrays(
     if given["joint_matrix"] is not None:
         if outgroup is not None:
             raise InputError("joint_matrix follows the tree's edges as they stand, so it takes no outgroup.")
+        with contextlib.suppress(TypeError):
+            # A fit's tree may show a root, and so one more edge than the fit has matrices.
+            tree = tree.unrooted() if len(cast(Sized, given["joint_matrix"])) == tree.n_edges - 1 else tree
         return tree, _from_joint(tree, _checked(tree, given))
     if given["rate_matrix"] is None:
         raise InputError("Give a rate_matrix, or a joint_matrix for each edge.")
@@ -180,7 +184,8 @@ def log_likelihood(
         expected substitution per unit length at equilibrium.
     joint_matrix : (edge, 4, 4)
         In place of a rate matrix and lengths: for each of `tree.edge_labels`, the probabilities of the
-        bases at its upper end (rows) and its lower end, in a variable site.
+        bases at its upper end (rows) and its lower end, in a variable site. With one too few, as a fit
+        has for a tree that it shows rooted, they are those of `tree.unrooted()`.
     gamma_shape, gamma_classes
         Equally likely rate classes, each at its mean. Without a shape, all sites have one rate.
     class_rates, class_weights : (class,)

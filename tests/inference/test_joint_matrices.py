@@ -54,7 +54,7 @@ def test_the_optima_of_the_hominoids(hominoids, model, expected, n_parameters):
     assert fit.log_likelihood == pytest.approx(expected, abs=0.02)
     assert fit.n_parameters == n_parameters
     if "BH" in model:
-        assert_constraints(fit.parameters, fit.tree, model)
+        assert_constraints(fit.parameters, fit.tree.unrooted(), model)
         assert not bl.edge_table(fit)["labelling_in_doubt"].any()
 
 
@@ -87,9 +87,11 @@ def test_em_is_monotone_feasible_and_ordered(seed, n_taxa, rates):
     for name in ("RBH", "SBH", "BH"):
         fit = bl.fit_ml(alignment, name + rates, tree=tree)
         assert (np.diff(fit.trace) >= 0).all()
-        assert fit.log_likelihood == pytest.approx(twin_logs(alignment, fit.tree, fit.parameters).sum())
+        assert fit.log_likelihood == pytest.approx(
+            twin_logs(alignment, fit.tree.unrooted(), fit.parameters).sum()
+        )
         assert fit.log_likelihood > previous - 0.01
-        assert_constraints(fit.parameters, fit.tree, name)
+        assert_constraints(fit.parameters, fit.tree.unrooted(), name)
         previous = fit.log_likelihood
 
 
@@ -100,7 +102,7 @@ def test_a_general_constrained_optimiser_finds_nothing_higher(small):
     def loss(point):
         joint = point[4:].reshape(3, 4, 4)
         matrices = joint / joint.sum(axis=2, keepdims=True)
-        return -twin.prune_logs(alignment.states, fit.tree.parent, matrices, point[:4]).sum() / 150
+        return -twin.prune_logs(alignment.states, fit.tree.unrooted().parent, matrices, point[:4]).sum() / 150
 
     def margins(point):
         joint, pi = point[4:].reshape(3, 4, 4), point[:4]
@@ -160,7 +162,10 @@ def test_the_pymc_model(small, model):
         result = pm.sample_prior_predictive(2, random_seed=1)
         result["posterior"] = result["prior"]
         pm.compute_log_likelihood(result, progressbar=False)
-    draw, tree = result["prior"].dataset.isel(chain=0, draw=1), bl.fit_ml(small[0], model, tree=small[1]).tree
+    draw, tree = (
+        result["prior"].dataset.isel(chain=0, draw=1),
+        bl.fit_ml(small[0], model, tree=small[1]).tree.unrooted(),
+    )
     assert_constraints(draw, tree, model)
     np.testing.assert_allclose(result["log_likelihood"]["alignment"][0, 1], twin_logs(small[0], tree, draw))
 

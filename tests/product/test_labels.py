@@ -157,7 +157,10 @@ def test_the_record_survives_pymc(small, partitions):
     with bl.build_model(alignment, "F81", tree=tree, partitions=partitions):
         result = pm.sample_prior_predictive(40, random_seed=1)
     result["posterior"] = result["prior"]
-    assert (record_of(result).sampler, str(record_of(result).origin)) == ("pymc", "given, unrooted")
+    assert (record_of(result).sampler, str(record_of(result).origin)) == (
+        "pymc",
+        "given, unrooted, shown rooted as given",
+    )
     changed = result.map_over_datasets(shuffled)
     assert np.array_equal(recover(changed).problem.sites.alignment.states, alignment.states)
     assert bl.waic(changed).elpd == pytest.approx(bl.waic(result).elpd)
