@@ -25,12 +25,12 @@ def prepare(
 ) -> Inputs:
     if tree is not None or not search:
         return Inputs(alignment, tree, outgroup, cores)
-    from bayeslie.inference.trees.search import estimate_tree  # its import takes longer than a small fit
+    # Their import takes longer than a small fit.
+    from bayeslie.inference.trees.search import estimate_tree
+    from bayeslie.inference.trees.starts import constrained
 
-    inputs = Inputs(alignment, None, None, cores)
-    checked, found = inputs.checked_outgroup(outgroup), estimate_tree(inputs)
-    inputs.outgroup = checked
-    return inputs.on(*found)
+    inputs = constrained(Inputs(alignment, None, None, cores), outgroup)
+    return inputs.on(*estimate_tree(inputs))
 
 
 def _shape(tree: Tree) -> Hashable:

@@ -25,6 +25,7 @@ _MOST_ROUNDS = 8
 _PATIENCE = 2  # rounds of rearranging components that gain nothing
 _RESTART_WEIGHTS = (0.5, 0.2, 0.05)  # of the rough estimate, beside the best maximum so far
 _FARTHEST_RESTART = 2.0  # above the rough estimate; no proportion is so far
+_SATURATED = 2.0  # substitutions per site on an average edge
 _STEP_DOWN = {"reversible": "GTR", "stationary": "RBH", "general": "SBH"}
 
 
@@ -132,6 +133,26 @@ def _restarted(best: Fit) -> Fit:
     return best
 
 
+def _with_other_shapes(best: Fit) -> Fit:
+    """Where sites are saturated, each gamma class in turn can take the slow ones, and each has a maximum."""
+    problem = best.problem
+    work = problem.workspace.forward(best.values)
+    shapes = [
+        each.gamma_shape
+        for part in problem.parts
+        for each, lengths in zip(part.site_model.classes, part.component_lengths, strict=False)
+        if work[lengths].mean() > _SATURATED
+    ]
+    slots = np.intersect1d(shapes, [each.slots for each in problem.free if each.key == "gamma_shape"])
+    for _ in range(_MOST_ROUNDS * bool(len(slots))):
+        values = best.values.copy()
+        values[slots] *= 2
+        if not (other := optimise(problem, values)).log_likelihood > best.log_likelihood + 0.1:
+            break
+        best = other
+    return best
+
+
 def _fit_rates(problem: Problem, nested: Sequence[Fit]) -> Fit:
     """Of the parts that have rate matrices."""
     model, starts, found = problem.model, problem.rough_starts(), []
@@ -146,6 +167,7 @@ def _fit_rates(problem: Problem, nested: Sequence[Fit]) -> Fit:
     if is_mixed and not found:
         best = _highest([best, _MixtureSearch(problem).rearranged(best)])
     best = _highest([best, *(optimise(problem, start) for start in problem.alternative_starts(best.values))])
+    best = _with_other_shapes(best)
     if any(part.model.is_directed and part.edges.by_group for part in problem.parts):
         best = _restarted(best)
     return replace(best, values=heaviest_first(problem, best.values)) if is_mixed else best
@@ -174,14 +196,14 @@ def refit(problem: Problem, source: Fit, barrier: float = BARRIER) -> Fit:
     return _highest([best, *map(near, problem.alternative_starts(best.values) if is_new_root else ())])
 
 
-def quick_fit(problem: Problem) -> float:
-    """The log-likelihood from one start, for ranking many trees."""
+def quick_fit(problem: Problem) -> Fit:
+    """From one start, for ranking many trees."""
     problem = problem.without_prior
     has_lengths = [part.edges.has_lengths for part in problem.parts]
     best = optimise(problem, problem.start) if any(has_lengths) else None
     if best is None or not all(has_lengths):
         best = with_joint_matrices(problem, best, [], quick=True)
-    return best.log_likelihood
+    return best
 
 
 def first_guess(problem: Problem, best: Fit | None = None) -> np.ndarray:

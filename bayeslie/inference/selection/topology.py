@@ -7,16 +7,17 @@ from bayeslie.catalogue.model import Description
 from bayeslie.data import Tree
 from bayeslie.inference.ml.local import ROUGH, optimise
 from bayeslie.inference.ml.start import Start
-from bayeslie.inference.trees.local_optima import local_optima
-from bayeslie.inference.trees.search import neighbouring_trees
-from bayeslie.inference.trees.spr import SprProposal, partial_bytes
-from bayeslie.inference.trees.starts import outgroup_clade, resolve
+from bayeslie.inference.trees.constraints import Constraints
+from bayeslie.inference.trees.local_optima import Effort, Pool
+from bayeslie.inference.trees.ranking import neighbouring_trees
+from bayeslie.inference.trees.starts import resolve
 from bayeslie.likelihood.build import build_problems
 from bayeslie.likelihood.inputs import Inputs
 from bayeslie.results.fit import Fit
 
 _LEAST_GAIN = 0.5
-_MOST_BYTES = 2**30
+_MOST_CELLS = 5 * 10**7  # taxa times patterns times classes, which take about 1 GB
+_ONE_CLIMB = Effort(1, 0, 0)
 _MOST_NEIGHBOURS = 12
 _MOST_ROUNDS = 5
 
@@ -38,14 +39,13 @@ def _shape(fit: Fit) -> Tree:
 
 
 def _with_subtrees_moved(inputs: Inputs, base: Fit) -> Fit:
-    if partial_bytes(base.problem) > _MOST_BYTES:
+    problem = base.problem
+    if inputs.alignment.n_taxa * len(problem.counts) * problem.n_classes > _MOST_CELLS:
         return base
-    first = _fit_on(inputs, resolve(_shape(base)), base.problem.model, base)
-    spr = SprProposal(first.problem, outgroup=outgroup_clade(inputs))
-    state, _ = next(
-        local_optima(spr, spr.of(first.problem.sites.tree, first.values), np.random.default_rng(0))
-    )
-    other = _fit_on(inputs, spr.tree(state).unrooted(), base.problem.model, first)
+    first = _fit_on(inputs, resolve(_shape(base)), problem.model, base)
+    pool = Pool(first.problem, Constraints.of(inputs), _ONE_CLIMB, (0,), values=first.values)
+    list(pool.generations())
+    other = _fit_on(inputs, pool.climber.tree(pool.state.members[0]).unrooted(), problem.model, first)
     return other if other.log_likelihood > base.log_likelihood + _LEAST_GAIN else base
 
 
@@ -59,7 +59,7 @@ def _with_free_compositions(inputs: Inputs, base: Fit, differing: Fit) -> Fit:
     ends = np.concatenate([shifts, tree.parent[shifts]])
     near = {split for edge, split in enumerate(tree.splits) if edge in ends or tree.parent[edge] in ends}
     model = Heterogeneous(base.problem.model, "edges", effect="tilt")
-    best, clade = _fit_on(inputs, _shape(base), model, base), outgroup_clade(inputs)
+    best, clade = _fit_on(inputs, _shape(base), model, base), Constraints.of(inputs).outgroup
     outgroup = {clade, clade ^ (1 << len(tree.taxa)) - 1}
     for _ in range(_MOST_ROUNDS):
         shape = _shape(best)

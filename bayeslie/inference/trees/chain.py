@@ -11,8 +11,8 @@ from bayeslie.inference.mcmc.hamiltonian import Hamiltonian
 from bayeslie.inference.optimise import maximise
 from bayeslie.inference.trees.archive import Archive
 from bayeslie.inference.trees.geometry import Geometry
-from bayeslie.inference.trees.local_optima import local_optima
 from bayeslie.inference.trees.spr import SprProposal, State
+from bayeslie.inference.trees.spr_optima import local_optima
 from bayeslie.likelihood.priors import compiled_density, terms_of
 from bayeslie.likelihood.problem import Problem
 

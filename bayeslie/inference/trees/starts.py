@@ -1,11 +1,17 @@
 """The tree from which a search or a run sets out."""
 
+import copy
+
 import numpy as np
 
-from bayeslie.data import AlignmentSource, Tree, TreeSource
+from bayeslie.data import Alignment, AlignmentSource, Tree, TreeSource, neighbour_joining, read_alignment
 from bayeslie.data.clades import assemble, clades_of
-from bayeslie.errors import InputError
+from bayeslie.inference.trees.climber import ParsimonyClimber
+from bayeslie.inference.trees.constraints import Constraints
 from bayeslie.likelihood.inputs import Inputs, Outgroup
+from bayeslie.limits import check_limit
+
+_MOST_JOINED = 2000
 
 
 def resolve(tree: Tree) -> Tree:
@@ -26,21 +32,34 @@ def outgroup_clade(inputs: Inputs) -> int:
     return sum(1 << tip for tip, name in enumerate(inputs.alignment.taxa) if name in names)
 
 
-def starting_inputs(alignment: AlignmentSource, start: TreeSource | None, outgroup: Outgroup) -> Inputs:
-    """On a tree with lengths and with the outgroup on one side, whether or not the start has either."""
-    inputs = Inputs(alignment, start, None)
-    inputs.outgroup, tree = inputs.checked_outgroup(outgroup), inputs.tree
+def first_tree(alignment: Alignment) -> Tree:
+    """By neighbour joining; or by parsimony, where that would take long."""
+    if alignment.n_taxa <= _MOST_JOINED:
+        return neighbour_joining(alignment)
+    n_taxa = alignment.n_taxa
+    parent = np.r_[n_taxa, n_taxa : 2 * n_taxa - 2, 2 * n_taxa - 3, n_taxa + 1 : 2 * n_taxa - 2]
+    ladder = Tree(alignment.taxa, parent, np.zeros(len(parent)))
+    parsimony = ParsimonyClimber(alignment, Constraints(n_taxa))
+    return parsimony.tree(parsimony.stepwise(ladder, np.random.default_rng(0)))
+
+
+def constrained(inputs: Inputs, outgroup: Outgroup, constraint: TreeSource | None = None) -> Inputs:
+    """On a tree with lengths that has the outgroup and the constraint, whether or not theirs has."""
+    inputs, tree = copy.copy(inputs), inputs.tree
     if np.isnan(tree.lengths).any():
-        tree = inputs.sites(rooted=True).tree
-        tree = tree.with_lengths(inputs.sites(rooted=True).sketch.lengths)
-    if inputs.outgroup is not None:
-        clade, n_taxa = outgroup_clade(inputs), len(tree.taxa)
-        if not 0 < clade.bit_count() < n_taxa:
-            raise InputError("An outgroup must hold at least one taxon, and not all of them.")
-        sides = clade, clade ^ (1 << n_taxa) - 1
-        lengths = dict.fromkeys(sides, tree.lengths.mean())
-        for own, length in zip(clades_of(tree.parent.tolist(), n_taxa, True), tree.lengths, strict=True):
-            lengths |= {own & side: length for side in sides if own & side and own & side not in lengths}
-        parent, order = assemble(list(lengths), n_taxa)
-        tree = Tree(tree.taxa, parent, np.array(list(lengths.values()))[order], rooted=True)
-    return inputs.on(tree, inputs.source)
+        tree = inputs.sites(rooted=True).tree.with_lengths(inputs.sites(rooted=True).sketch.lengths)
+    inputs.outgroup = inputs.checked_outgroup(outgroup)
+    return inputs.on(Constraints.of(inputs, constraint).imposed_on(tree), inputs.source)
+
+
+def starting_inputs(
+    alignment: AlignmentSource,
+    start: TreeSource | None,
+    outgroup: Outgroup,
+    constraint: TreeSource | None = None,
+) -> Inputs:
+    alignment = read_alignment(alignment)
+    check_limit("taxa in a search of trees", alignment.n_taxa)
+    if start is None and alignment.n_taxa > _MOST_JOINED:
+        start = first_tree(alignment)
+    return constrained(Inputs(alignment, start, None), outgroup, constraint)
