@@ -91,9 +91,8 @@ def plot_tree(
     names = shortened(tree.taxa[tip] for tip in np.argsort(y[:n_tips])) if n_tips <= _MOST_NAMED_TAXA else []
     size, step = (FONT, 0.25) if n_tips <= 30 else (FONT - 2.5, 0.115)
     height = max(2.4, 0.8 + step * n_tips) if names else 10.0
-    figure, ax = canvas.panel(
-        ax, (4.6 if n_tips <= 30 else 6.0) + canvas.inches(names, size) + 0.8 * (coloring is not None), height
-    )
+    inches = (4.6 if n_tips <= 30 else 6.0) + 1.5 * max(0, len(supports) - 1) + 0.8 * (coloring is not None)
+    figure, ax = canvas.panel(ax, inches + canvas.inches(names, size), height)
 
     pairs, right = list(enumerate(tree.parent.tolist())), 1.02 * max(x)
     uprights = [[(x[above], y[above]), (x[above], y[node])] for node, above in pairs]

@@ -32,6 +32,13 @@ def test_a_wrong_model_is_clearly_last_and_an_alias_counts_once(comparison):
     assert "given, unrooted" in repr(comparison)
 
 
+def test_a_comparison_and_its_average_keep_the_given_root(comparison):
+    rooted = comparison.ml_fits["RY3.3b"].tree
+    for label in ("K80", "RY3.3b"):
+        averaged = bl.read_tree(comparison.average({label: 1}, draws=5).attrs["tree"], taxa=rooted.taxa)
+        assert averaged.clades == comparison.tree.clades == rooted.clades
+
+
 def test_a_run_that_has_not_converged_is_not_ranked(small):
     with pytest.warns(bl.ConvergenceWarning, match="not ranked"):
         table = bl.compare(small[0], "JC,HKY", tree=small[1], draws=30, random_seed=1).table

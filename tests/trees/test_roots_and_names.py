@@ -135,6 +135,7 @@ def test_an_outgroup_roots_sampled_trees(alignment, tmp_path):
     np.testing.assert_allclose([tree.lengths.sum() for tree in draws], totals)
 
 
+@pytest.mark.slow
 def test_a_comparison_and_its_average_are_rooted(alignment, tmp_path, monkeypatch):
     for name, bound in {"LARGEST_RHAT": 9, "SMALLEST_ESS": 0, "MOST_DIVERGENT": 1}.items():
         monkeypatch.setattr(convergence, name, bound)
