@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import bayeslie as bl
+from bayeslie.cli import main
 from bayeslie.results.fit import TreeFit
 
 HOMININES, HUMAN_AND_CHIMP = ["Homo_sapiens", "Pan", "Gorilla"], ["Homo_sapiens", "Pan"]
@@ -91,3 +92,54 @@ def test_pictures_and_text_say_which_is_which(best, fit):
     for result in (best, fit):
         with pytest.raises(bl.InputError, match="support"):
             bl.plot_tree(result, support="bootstrap")
+
+
+@pytest.fixture
+def files(fit, tmp_path):
+    (tmp_path / "a.fasta").write_text(fit.problem.sites.alignment.to_fasta())
+    (tmp_path / "c.nwk").write_text("((Pan,Pongo),(Gorilla,Hylobates));")
+    return ["tree", str(tmp_path / "a.fasta"), "--model", "JC", "--cores", "1"]
+
+
+def test_the_command_line_searches_with_every_measure(files, tmp_path, capsys):
+    options = [
+        "--ml",
+        "--bootstrap",
+        "2",
+        "--ultrafast-bootstrap",
+        "100",
+        "--sh-alrt",
+        "100",
+        "--site-concordance",
+        "10",
+    ]
+    paths = ["--checkpoint", str(tmp_path / "run.nc"), "--output", str(tmp_path / "best.nc")]
+    assert main([*files, *options, "--no-refine-bootstrap", "--outgroup", "Hylobates", *paths]) == 0
+    *_, legend, newick = capsys.readouterr().out.splitlines()
+    best = bl.load(tmp_path / "best.nc")
+    assert legend == "support: sh_alrt/bootstrap/ultrafast_bootstrap/site_concordance"
+    assert newick == best.tree.to_newick(best.supports, quote_underscores=False)
+    assert best.support_table.notna().sum().tolist() == [2] * 4 and (tmp_path / "run.nc").exists()
+    alone = bl.site_concordance(tmp_path / "a.fasta", best.tree)["concordance"]
+    np.testing.assert_allclose(best.supports["site_concordance"], alone)
+
+
+@pytest.mark.parametrize("options", ["--ml"])
+def test_the_command_line_takes_a_constraint(files, options, tmp_path, capsys):
+    main([*files, *options.split(), "--constraint", str(tmp_path / "c.nwk"), "--json"])
+    tree = bl.read_tree(json.loads(capsys.readouterr().out)["tree"])
+    assert tree.pruned_to(["Pan", "Pongo", "Gorilla", "Hylobates"]).unrooted().splits[-1] == 0b1100
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--sh-alrt 100", "--sh-alrt needs --ml"),
+        ("--ml --draws 9", "--draws does not go with --ml"),
+        ("--ml --no-refine-bootstrap", "needs --ultrafast-bootstrap"),
+        ("--ml --site-concordance -1", "site_concordance must be"),
+    ],
+)
+def test_misplaced_flags_are_refused(files, options, message, capsys):
+    assert main([*files, *options.split()]) == 2
+    assert message in capsys.readouterr().err
