@@ -189,8 +189,11 @@ def _interchange(
     )
     connect(tree, node, own, their, slots[1], lengths[1])
     connect(tree, other, theirs, ours, slots[0], lengths[0])
+    was_short = tree.lengths[node, slot] < 5 * tree.unit
     value = fit_edge(tree, partials, node, slot)
-    if value > least:
+    # A short edge that collapses leaves a polytomy, which the old tree could have had too.
+    is_idle = was_short and tree.lengths[node, slot] < 0.01 * tree.unit and least > -np.inf
+    if value > least and not is_idle:
         for end, central in ((node, slot), (other, back)):
             for turn in range(1, 3):
                 fit_edge(tree, partials, end, (central + turn) % 3)

@@ -221,14 +221,17 @@ class LikelihoodClimber(Climber):
             tree.taxa, constraints, tree.rooted, np.column_stack([_n_classes(problem), n_groups])
         )
         self._n_changes = sum(part.sites.n_changes for part in problem.parts)
-        self._values: np.ndarray | None = None
+        self._constant = np.tile(constant_sites(len(tree.taxa)), LANES)
+        self._values = self._counts = np.zeros(0)
 
-    def prepared(self, values: np.ndarray) -> Self:
-        """With these parameters, and the problem's own counts of patterns."""
+    def prepared(self, values: np.ndarray, counts: np.ndarray | None = None) -> Self:
+        """With these parameters, and so many sites of each pattern: by default, the problem's own."""
+        counts = self.problem.counts if counts is None else counts
         if self._values is not values:
             self._set_processes(values)
-            self.weigh(self.problem.counts)
-            self._values = values
+        if self._values is not values or self._counts is not counts:
+            self._weigh(counts)
+        self._values, self._counts = values, counts
         return self
 
     def _set_processes(self, values: np.ndarray) -> None:
@@ -261,11 +264,10 @@ class LikelihoodClimber(Climber):
         sizes = np.abs(padded[..., :2]).max(axis=-1) + np.sqrt(np.abs(padded[..., 2]))
         self.conditionals.fastest[:], self._roots = sizes.max(axis=1), np.vstack(roots)
 
-    def weigh(self, counts: np.ndarray) -> None:
-        """Take so many sites of each pattern.
+    def _weigh(self, counts: np.ndarray) -> None:
+        """With +ASC the sites that were not seen count too, at their expected numbers.
 
-        With +ASC the sites that were not seen count too, at their expected numbers. As in EM, a gain in that
-        likelihood is a gain in the conditional one.
+        As in EM, a gain in that likelihood is a gain in the conditional one.
         """
         problem, n_taxa, masks, places = self.problem, len(self.taxa), [], []
         weights: list[np.ndarray] = []
@@ -273,9 +275,9 @@ class LikelihoodClimber(Climber):
             own = counts[problem.bounds[number] : problem.bounds[number + 1]]
             used = np.flatnonzero(own)
             spare = -(len(used) + len(unseen)) % LANES
-            constant = constant_sites(n_taxa)[:, np.arange(len(unseen) + spare) % 4]
-            places.append(sum(map(len, weights)) + np.arange(len(used)))
-            masks += [part.sites.alignment.patterns[:, used], constant]
+            constant = self._constant[:, : len(unseen) + spare]
+            places.append(LANES * self.conditionals.parts[:number, 1].sum() + np.arange(len(used)))
+            masks += [part.sites.alignment.patterns.take(used, axis=1), constant]
             weights += [own[used], own.sum() * unseen, np.zeros(spare)]
             self.conditionals.parts[number, 1] = (len(used) + len(unseen) + spare) // LANES
         self.weights, self.places = np.concatenate(weights), np.concatenate(places)
@@ -283,7 +285,7 @@ class LikelihoodClimber(Climber):
         tips = np.full((self.n_tips + 1, len(self.weights)), UNKNOWN, np.uint8)
         tips[:n_taxa] = np.hstack(masks)
         set_tips(self.conditionals, tips, len(self._keys), self._roots)
-        self.links.facing[:], self._values = -1, None
+        self.links.facing[:] = -1
         self.links = self.links._replace(tolerance=0.005 + 5e-7 * float(np.linalg.norm(self.weights)))
 
     def pattern_logs(self, linked: Linked) -> np.ndarray:

@@ -20,9 +20,10 @@ def _regions(linked: Linked, is_shared: np.ndarray) -> np.ndarray:
     return regions
 
 
-def changed_nodes(linked: Linked, since: Linked) -> np.ndarray:
-    """The inner nodes at either end of an edge that the other tree lacks, in pre-order."""
-    is_new = ~np.isin(linked.hashes, since.hashes)
+def changed_nodes(linked: Linked, known: np.ndarray) -> np.ndarray:
+    """The nodes at either end of an inner edge whose hash is not known, in pre-order."""
+    is_new, below = np.zeros(len(linked.parent), bool), linked.inner[1:]
+    is_new[below] = ~np.isin(linked.hashes[below], known)
     is_new[linked.parent[is_new]] = True
     return linked.inner[is_new[linked.inner]]
 

@@ -96,12 +96,12 @@ class Pool:
     def map[Item, Result](
         self, function: Callable[[LikelihoodClimber, Item], Result], items: Sequence[Item]
     ) -> list[Result]:
-        """Each call has a climber to itself, with the present parameters."""
+        """Each call has a climber to itself."""
 
         def run(item: Item) -> Result:
             with contextlib.ExitStack() as stack:
                 stack.callback(self._idle.put, climber := self._idle.get())
-                return function(climber.prepared(self.state.values), item)
+                return function(climber, item)
 
         if self.n_threads == 1 or len(items) == 1:
             return list(map(run, items))
@@ -141,6 +141,7 @@ class Pool:
 
     def _start(self, climber: LikelihoodClimber, number: int) -> Linked:
         generator, tree = self._generator(number), self.problem.sites.tree
+        climber.prepared(self.state.values)
         if number or self.state.generation:
             tree = self._parsimony_tree(generator)
         else:
@@ -152,9 +153,10 @@ class Pool:
         generator, member = self._generator(number), self.state.members[number]
         if number == self.effort.n_members - 1 > 0 and self.state.generation % 2:
             return (self._start(climber, number),) * 2
+        climber.prepared(self.state.values)
         temperature = np.exp(generator.uniform(*np.log(_TEMPERATURES)))
         heated = climber.climb(member, _SPR._replace(temperature=temperature, revisits=False), generator)
-        optimum = climber.climb(heated, _BOTH, generator, changed_nodes(heated, member))
+        optimum = climber.climb(heated, _BOTH, generator, changed_nodes(heated, member.hashes))
         return optimum, self._fused(climber, member, optimum, generator)
 
     @staticmethod
@@ -164,7 +166,9 @@ class Pool:
         one, other = (one, other) if one.value >= other.value else (other, one)
         fused = fuse(climber, one, other, generator)
         is_higher = fused.value > one.value + 0.1
-        return climber.climb(fused, _BOTH, generator, changed_nodes(fused, one)) if is_higher else fused
+        return (
+            climber.climb(fused, _BOTH, generator, changed_nodes(fused, one.hashes)) if is_higher else fused
+        )
 
     def _generation(self) -> None:
         state, numbers = self.state, range(self.effort.n_members)
@@ -241,7 +245,7 @@ class Pool:
         def add(tree: Tree | Linked) -> None:
             climber.write(tree) if isinstance(tree, Linked) else climber.take_up(tree)
             if (key := int((linked := climber.read()).hashes.sum())) not in found:
-                linked = climber.climb(linked, LENGTHS, generator, changed_nodes(linked, best))
+                linked = climber.climb(linked, LENGTHS, generator, changed_nodes(linked, best.hashes))
                 found[key] = optimise(*self._on(climber.tree(linked)), ROUGH)
 
         while True:

@@ -28,12 +28,12 @@ from bayeslie.inference.trees.search_checkpoint import SearchCheckpoint
 from bayeslie.inference.trees.starts import first_tree, resolve, starting_inputs
 from bayeslie.inference.trees.support import (
     NO_LENGTH,
+    REPLICATES_AT_ONCE,
     Alternatives,
     UnderAnyModel,
     UnderOneProcess,
     resampled,
 )
-from bayeslie.inference.trees.support import sh_alrt as sh_like_support
 from bayeslie.likelihood.build import build_problems, single_model
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.origin import Source
@@ -48,7 +48,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _KEPT_TREES = 20
-_REPLICATES_AT_ONCE = 20
 _DEFAULT_CELLS = 10**7  # taxa times patterns, which take about 1 GB
 
 
@@ -261,7 +260,7 @@ def _supports(
     if asked["sh_alrt"] or asked["ultrafast_bootstrap"]:
         alternatives = search.alternatives(fits)
     if asked["sh_alrt"]:
-        by_split = sh_like_support(alternatives, asked["sh_alrt"], (seed, 0)) | {0: np.nan}
+        by_split = alternatives.sh_alrt(asked["sh_alrt"], np.random.default_rng((seed, 0))) | {0: np.nan}
         supports["sh_alrt"] = np.array([by_split.get(split, np.nan) for split in splits.tolist()])
     for name, done in store.replicates.items():
         if not (count := asked[name]):
@@ -270,12 +269,12 @@ def _supports(
             bar.update(min(len(done), count))
             while (first := len(done)) < count:
                 if name == "bootstrap":
-                    numbers = range(first, min(first + _REPLICATES_AT_ONCE, count) if store.path else count)
+                    numbers = range(first, min(first + REPLICATES_AT_ONCE, count) if store.path else count)
                     tasks = [(inputs, search.model, constraints, (seed, 1, number)) for number in numbers]
                     done += search.ranking.workers.map(_replicate, tasks, bar)
                 else:
                     generator = np.random.default_rng((seed, 2, first))
-                    counts = resampled(alternatives.problem, _REPLICATES_AT_ONCE, generator)
+                    counts = resampled(alternatives.problem, REPLICATES_AT_ONCE, generator)
                     done += alternatives.replicates(counts, refine, generator)
                     bar.update(min(len(done), count) - first)
                 store.note()
