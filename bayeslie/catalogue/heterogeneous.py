@@ -50,6 +50,7 @@ class Heterogeneous(Description):
     _: KW_ONLY
     effect: str | None = None
     names: tuple[str, ...] = ()  # of the groups in order, if some may have no edge
+    named_on: Tree | None = None  # the tree of the fit whose labels are in `edges`
 
     def __post_init__(self) -> None:
         vars(self)["model"] = parse_model(self.model)
@@ -157,8 +158,11 @@ class Heterogeneous(Description):
             alignment
         )
 
-    def reusable(self, groups: Mapping[str, list[str]]) -> Self:
-        return replace(self, assignment=(), names=(), edges=None if self.groups else groups)
+    def reusable(self, groups: Mapping[str, list[str]], tree: Tree) -> Self:
+        return replace(self, assignment=(), names=(), edges=None if self.groups else groups, named_on=tree)
+
+    def reassigned(self, assignment: tuple[str, ...]) -> Self:
+        return replace(self, assignment=assignment, names=self.group_names)
 
     def on_tree(self, tree: Tree, rooted: Tree, left_out: Container[str]) -> Self:
         if self.assignment and not self.groups:
@@ -195,6 +199,7 @@ class Heterogeneous(Description):
             model=self.model if has_root else self.model.with_free_root(),
             groups="edges" if self.groups == "edges" and not self.edges else None,
             edges=None,
+            named_on=None,
             label=self.name,
             assignment=tuple(groups),
             effect=self.default_effect(self.members),

@@ -51,8 +51,12 @@ class Description(abc.ABC):
         """With the group of each edge of `tree`, of which `rooted` is the rooted form."""
         return self
 
-    def reusable(self, groups: Mapping[str, list[str]]) -> "Description":
-        """The inverse of `on_tree`, given the labels of each group's edges."""
+    def reusable(self, groups: Mapping[str, list[str]], tree: Tree) -> "Description":
+        """The inverse of `on_tree`, given the labels of each group's edges in that tree."""
+        return self
+
+    def reassigned(self, assignment: tuple[str, ...]) -> Self:
+        """With the same groups in the same order, on the edges of another tree."""
         return self
 
     @property

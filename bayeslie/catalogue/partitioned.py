@@ -189,8 +189,11 @@ class Partitioned(Description):
         check_combination(result, parts=models, links=result.links)
         return result
 
-    def reusable(self, groups: Mapping[str, list[str]]) -> Self:
-        return self.with_models(lambda model: model.reusable(groups))
+    def reusable(self, groups: Mapping[str, list[str]], tree: Tree) -> Self:
+        return self.with_models(lambda model: model.reusable(groups, tree))
+
+    def reassigned(self, assignment: tuple[str, ...]) -> Self:
+        return self.with_models(lambda model: model.reassigned(assignment))
 
     def on_tree(self, tree: Tree, rooted: Tree, left_out: Container[str]) -> Self:
         return (

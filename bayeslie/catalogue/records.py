@@ -1,6 +1,6 @@
 """Models as plain data, so that a stored result does not depend on the catalogue or on a user's files."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,9 @@ def to_record(model: Description) -> dict[str, Any]:
     if isinstance(model, Heterogeneous):
         fields = {"groups": model.groups, "share": model.share, "assignment": model.assignment}
         effect = {"effect": "tilt"} if model.is_tilted else {}
-        return fields | {"label": model.name, "model": to_record(model.model)} | effect
+        is_reordered = model.group_names != replace(model, names=()).group_names
+        names = {"names": model.names} if is_reordered else {}
+        return fields | {"label": model.name, "model": to_record(model.model)} | effect | names
     assert isinstance(model, Model | Mixture)
     plain = asdict(model)
     for each in plain.get("components", [plain]):
@@ -55,6 +57,7 @@ def from_record(record: dict[str, Any]) -> Description:
         return Partitioned(sites, {name: from_record(each) for name, _, each in parts}, **own)
     if "assignment" in own:
         own |= {"model": from_record(own["model"]), "assignment": tuple(own["assignment"])}
+        own["names"] = tuple(own.get("names", ()))
         return Heterogeneous(**own | {"effect": own.get("effect", "matrix")})
     if "components" in own:
         own["components"] = tuple(map(from_record, own["components"]))

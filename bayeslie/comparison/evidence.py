@@ -126,6 +126,11 @@ def evidence_of_run(run: NutsSampler, seed: int) -> Evidence | None:
 def evidence_over_trees(posterior: Posterior, seed: int) -> Evidence:
     """The evidence on the commonest topology, times its prior, over its posterior probability (Chib 1995)."""
     problem = posterior.problem
+    if math.isnan(posterior.record.log_n_trees):
+        raise InputError(
+            "The evidence needs the number of topologies, which is not known for this constraint together "
+            "with the outgroup or the model's clades. Compare by LOO instead."
+        )
     present = (problem.sites.tree.parent == posterior.draws.parents).all(axis=-1).astype(float)
     proportion, error = present.mean(), math.sqrt(_variance_of_mean(present))
     if error > _LARGEST_RELATIVE_ERROR * proportion:

@@ -27,18 +27,21 @@ GROUP = 4 * len(_WIDTH)
 
 
 class Partials(NamedTuple):
-    """A segment is one class of one part of the alignment."""
+    """A process is one component of one part of the alignment, and a segment is one of its classes."""
 
     links: np.ndarray  # (4, node); ON_PATH is 2 where a subtree is pruned, and 1 above that
     lengths: np.ndarray  # (node,)
-    multipliers: np.ndarray  # (node, 16), or (node, 0) if matrices are not tilted
+    stretches: np.ndarray  # (node, set of lengths): the factors by which each set's differ from those
+    generators: np.ndarray  # (node, process, 4, 4), or (1, process, 4, 4) if all edges are alike
+    multipliers: np.ndarray  # (node, tilted process, 16)
     matrices: np.ndarray  # (node + 3, segment, 1, 4, 4); the last three are for trials
     rows: np.ndarray  # (row, 4 * GROUP * the groups of all segments)
     ready: np.ndarray  # (4N,)
-    segments: np.ndarray  # (segment, 3): its part, its first group, and its number of groups
-    generators: np.ndarray  # (part, 4, 4)
+    segments: np.ndarray  # (segment, 3): its process, its first group, and its number of groups
+    # (process, 3): its set of lengths, its place among the tilted or -1, and the frequencies that it keeps
+    processes: np.ndarray
     rates: np.ndarray  # (segment,)
-    composition: np.ndarray  # what `tilt` is to keep
+    compositions: np.ndarray  # (process, 4): what `tilt` is to keep
     patterns: np.ndarray  # (3, pattern): weights, the invariable sites' term, and room for the likelihoods
     unseen: (
         np.ndarray
@@ -53,20 +56,23 @@ def set_matrices(partials: Partials, slot: int, node: int, length: float) -> Non
     """Put in a slot the matrices that a node's edge would have at this length."""
     segments, own, batches = partials.segments, partials.matrices[slot], matrices_in(partials.scratch, WIDEST)
     edges, lengths, first = on_stack(0, 1), on_stack(0.0, 1), slot * 0
-    edges[0], lengths[0], n_edges = 0, length, first + 1
+    edges[0], n_edges = 0, first + 1
+    generators = pointer(partials.generators[min(node, len(partials.generators) - 1)])
     for stop in range(1, len(segments) + 1):
         if stop == len(segments) or segments[stop, 0] != segments[first, 0]:
+            process = segments[first, 0]
+            lengths[0] = length * partials.stretches[node, partials.processes[process, 0]]
             times = Times(edges, n_edges, lengths, pointer(partials.rates) + first, stop - first)
-            transition_matrices(
-                pointer(partials.generators) + 16 * segments[first, 0], times, batches, n_edges, WIDEST
-            )
+            transition_matrices(generators + 16 * process, times, batches, n_edges, WIDEST)
             for at in range(stop - first):
                 get_matrix(
                     pointer(own) + 16 * (first + at), batches + at // len(WIDEST), at % len(WIDEST), WIDEST
                 )
+            tilted, n_kept = partials.processes[process, 1], partials.processes[process, 2]
+            if tilted >= 0:
+                kept, single = partials.compositions[process][:n_kept], own[first:stop]
+                tilt_into(single, partials.multipliers[node, tilted], kept, single, partials.scratch)
             first = stop
-    if partials.multipliers.shape[1]:
-        tilt_into(own, partials.multipliers[node], partials.composition, own, partials.scratch)
 
 
 @inlined

@@ -3,7 +3,8 @@
 The edge that the subtree leaves closes up, and the one that it joins is split, so the rest of the tree is
 the same before and after. Its partial likelihoods then score any place with one pass over the patterns. The
 search spreads outwards from where the subtree was, for as long as the places are not hopeless. A move to an
-adjacent edge is a nearest-neighbour interchange.
+adjacent edge is a nearest-neighbour interchange. Whatever else an edge has, such as a matrix of its own,
+stays with its node, and the node that joins the subtree to the rest goes with it.
 """
 
 import math
@@ -28,23 +29,22 @@ from bayeslie.kernels.partials import (
 )
 
 _MOST_KNOTS = 9
-_WORTH_FITTING = -6.0  # a gain below this is seldom made up by fitting lengths
+_CUTOFF = 12.0  # the fall in log-likelihood past which the search does not spread
+_REACH = 10  # the most edges that it spreads across
 _SCORE_POWER = 0.7  # scores come before any length is fitted, so they are trusted less than fully
 _MOVE_BIAS = 1.0  # the log of how much a move is favoured over staying
 
 
 class Rules(NamedTuple):
-    inverse_temperature: float  # the power of the likelihood; with infinity, only gains are taken
-    cutoff: float  # the fall in log-likelihood past which the search does not spread
-    reach: int  # the most edges that it spreads across
-    is_perturbing: bool  # whether every proposal is taken, with no regard to balance
     unit: float  # about the length of one substitution in the alignment
     anchor: int  # the node from which an unrooted tree hangs, or -1
     crosses_root: bool
-    # The log prior of the lengths t and their total T is power sum(log t) + total_power log T - rate T.
+    # The log prior of the lengths t is power sum(log t), plus total_power log T - rate T for each total T.
     power: float
-    total_power: float
-    rate: float
+    totals: np.ndarray  # (set of lengths, 2): total_power and rate
+    pinned: np.ndarray  # (node,): whether its edge must keep its clade
+    hashes: np.ndarray  # (node,): of the taxa below it that a constraint names; they follow the moves
+    held: np.ndarray  # the sorted hashes of both sides of the constraint's splits
 
 
 @internal
@@ -77,6 +77,32 @@ def _score(partials: Partials, subtree: int, target: int, offset: float) -> floa
 
 
 @internal
+def _toggle(links: np.ndarray, hashes: np.ndarray, node: int, key: int) -> None:
+    """Add taxa to all that lies above a node, or take them away."""
+    while key and links[PARENT, node] >= 0:
+        node = links[PARENT, node]
+        hashes[node] ^= key
+
+
+@internal
+def _may_pass(links: np.ndarray, rules: Rules, subtree: int, edge: int, other: int) -> bool:
+    """Whether the pruned subtree may go from one edge to the next, across the node that they share."""
+    root, hashes = links.shape[1] - 1, rules.hashes
+    node = edge if links[PARENT, other] == edge else links[PARENT, edge]
+    if other == rules.anchor or (node == root and not rules.crosses_root):
+        return False
+    if node in (edge, other) and rules.pinned[node]:
+        return False
+    behind = hashes[edge] ^ (hashes[root] if node == edge else 0)
+    ahead = hashes[other] ^ (hashes[root] if node == other else 0)
+    # Unless all four have constrained taxa, another edge has the split that is lost.
+    if not (hashes[subtree] and behind and ahead and hashes[root] ^ behind ^ ahead):
+        return True
+    lost = behind ^ hashes[subtree]
+    return rules.held[min(np.searchsorted(rules.held, lost), len(rules.held) - 1)] != lost
+
+
+@internal
 def _scan(
     partials: Partials, rules: Rules, subtree: int, start: int, value: float, gains: np.ndarray
 ) -> None:
@@ -89,23 +115,18 @@ def _scan(
     while position < n_queued:
         edge = queue[position]
         position += 1
-        if edge != start and (gains[edge] < -rules.cutoff or distance[edge] > rules.reach):
+        if edge != start and (gains[edge] < -_CUTOFF or distance[edge] > _REACH):
             continue
         above = links[PARENT, edge]
         for other in (links[LEFT, edge], links[RIGHT, edge], sibling(links, edge), above):
-            crosses = above == root and other >= 0 and other != root and links[PARENT, other] == root
-            if (
-                other < 0
-                or other == root
-                or other == rules.anchor
-                or distance[other]
-                or (crosses and not rules.crosses_root)
-            ):
+            if other < 0 or other == root or distance[other]:
+                continue
+            if not _may_pass(links, rules, subtree, edge, other):
                 continue
             length = partials.lengths[other]
             near = min(length / 2, 1.5 * rules.unit)
             gain = _score(partials, subtree, other, length - near if other == above else near) - value
-            if length > 8 * rules.unit and gain > -2 * rules.cutoff:
+            if length > 8 * rules.unit and gain > -2 * _CUTOFF:
                 gain = max(gain, _score(partials, subtree, other, length / 2) - value)
             gains[other], distance[other], queue[n_queued] = (
                 gain if gain < np.inf else -np.inf,
@@ -116,11 +137,11 @@ def _scan(
 
 
 @internal
-def _to_probabilities(gains: np.ndarray, stay: int, inverse_temperature: float) -> None:
+def _to_probabilities(gains: np.ndarray, stay: int) -> None:
     """Turn gains into the probabilities of proposing each edge."""
     whole = 0.0
     for node in range(len(gains)):
-        log_odds = _SCORE_POWER * inverse_temperature * gains[node] + _MOVE_BIAS
+        log_odds = _SCORE_POWER * gains[node] + _MOVE_BIAS
         gains[node] = 1.0 if node == stay else math.exp(min(log_odds, 30))
         whole += gains[node]
     for node in range(len(gains)):
@@ -141,8 +162,8 @@ def _profile(
 
     Knots are even in the square root of a length, where its error is even, and closer near the maximum.
     """
-    beta, along, span = min(rules.inverse_temperature, 1.0), offset < 0, partials.lengths[target]
-    width = 2.5 * math.sqrt(rules.unit / beta)
+    along, span = offset < 0, partials.lengths[target]
+    width = 2.5 * math.sqrt(rules.unit)
     low, high = (
         (0.0, np.pi / 2) if along else (max(math.sqrt(pendant) - width, 0.0), math.sqrt(pendant) + width)
     )
@@ -165,8 +186,7 @@ def _profile(
         best = _best(line, count)
         before = line[1, best] - line[1, best - 1] if best else 0.0
         after = line[1, best] - line[1, best + 1] if best < count - 1 else 0.0
-        tolerance = 2.0 if rules.inverse_temperature < np.inf else 0.3
-        if count == _MOST_KNOTS or not beta * max(before, after) > tolerance:
+        if count == _MOST_KNOTS or not max(before, after) > 2:
             return count
         place = best + (after > before)
         root = (line[2, place - 1] + line[2, place]) / 2
@@ -181,14 +201,14 @@ def _best(line: np.ndarray, count: int) -> int:
 
 
 @internal
-def _draw(line: np.ndarray, count: int, inverse_temperature: float, given: float) -> tuple[float, float]:
+def _draw(line: np.ndarray, count: int, given: float) -> tuple[float, float]:
     """A length from the profile, or else the `given` one, with its log density.
 
     Between knots, the square root of the density is taken to be straight.
     """
     highest, whole = line[1, _best(line, count)], 0.0
     for knot in range(count):
-        line[2, knot] = math.exp(max(inverse_temperature * (line[1, knot] - highest), -8.0) / 2)
+        line[2, knot] = math.exp(max(line[1, knot] - highest, -8.0) / 2)
     for knot in range(count - 1):
         one, other = line[2, knot], line[2, knot + 1]
         whole += (line[0, knot + 1] - line[0, knot]) * (one * one + one * other + other * other) / 3
@@ -216,19 +236,29 @@ def _draw_lengths(
     given: tuple[float, float],
     line: np.ndarray,
 ) -> tuple[float, float, float]:
-    """An offset on the target and a pendant length, drawn unless they are `given`; and their log density.
-
-    When only gains are taken, they are the best found.
-    """
+    """An offset on the target and a pendant length, drawn unless they are `given`; and their log density."""
     offset, density = -1.0, 0.0
-    for stage in range(2 if rules.inverse_temperature < np.inf else 3):
+    for stage in range(2):
         count = _profile(partials, rules, subtree, target, offset if stage == 1 else -1.0, pendant, line)
-        length, term = line[0, _best(line, count)], 0.0
-        if rules.inverse_temperature < np.inf:
-            length, term = _draw(line, count, rules.inverse_temperature, given[stage])
+        length, term = _draw(line, count, given[stage])
         offset, pendant = (offset, length) if stage == 1 else (length, pendant)
         density += term
     return offset, pendant, density
+
+
+@internal
+def _log_prior(
+    partials: Partials, rules: Rules, subtree: int, target: int, offset: float, pendant: float
+) -> float:
+    """Of the lengths with the pruned subtree in this place, up to a term that is the same in all."""
+    lengths, stretches, joint = partials.lengths, partials.stretches, partials.links[PARENT, subtree]
+    value = rules.power * np.log(pendant * offset * (lengths[target] - offset) / lengths[target])
+    for own in range(len(rules.totals)):
+        whole = pendant * stretches[subtree, own] + offset * (stretches[joint, own] - stretches[target, own])
+        for node in range(len(lengths) - 1):
+            whole += lengths[node] * stretches[node, own] if node != subtree and node != joint else 0.0
+        value += rules.totals[own, 0] * np.log(whole) - rules.totals[own, 1] * whole
+    return value
 
 
 @internal
@@ -239,29 +269,22 @@ def _mark(links: np.ndarray, node: int, mark: int) -> None:
 
 
 @threaded
-def spr_round(
-    partials: Partials, rules: Rules, order: np.ndarray, seed: int, trials: np.ndarray
-) -> tuple[float, int]:
-    """Try to move each subtree in `order`; return the change of the log-likelihood and the number moved.
-
-    `trials` (node, 4) is left with each subtree's proposal: its gain, target, offset and pendant length.
-    """
+def spr_round(partials: Partials, rules: Rules, order: np.ndarray, seed: int) -> tuple[float, int]:
+    """A Metropolis-Hastings step for each subtree in `order`. Returned are the gain and the number moved."""
     np.random.seed(seed)
     links, lengths, ready, size = partials.links, partials.lengths, partials.ready, partials.links.shape[1]
-    gains, line, greedy = np.empty(size - 1), np.empty((3, _MOST_KNOTS)), rules.inverse_temperature == np.inf
+    gains, line = np.empty(size - 1), np.empty((3, _MOST_KNOTS))
     value = start = initialise(partials)
     n_moved = 0
     for index in range(len(order)):
         subtree = order[index]
         joint = links[PARENT, subtree]
-        if joint == size - 1:
+        if joint == size - 1 or rules.pinned[joint]:
             continue
-        whole = 0.0
-        for node in range(size - 1):
-            whole += lengths[node]
         origin = sibling(links, subtree)
         old_offset, old_lower, old_pendant = lengths[joint], lengths[origin], lengths[subtree]
         _replace(links, joint, origin)
+        _toggle(links, rules.hashes, origin, rules.hashes[subtree])
         _set_length(partials, origin, old_offset + old_lower)
         _mark(links, origin, index * 0 + 1)
         links[ON_PATH, origin] = 2
@@ -271,47 +294,26 @@ def spr_round(
         _set_pendant(partials, subtree, old_pendant)
         _scan(partials, rules, subtree, origin, value, gains)
         target, uniform = origin, np.random.random()
-        if not greedy:
-            _to_probabilities(gains, origin, rules.inverse_temperature)
+        _to_probabilities(gains, origin)
         for node in range(size - 1):
-            if greedy:
-                target = node if gains[node] > max(gains[target], _WORTH_FITTING) else target
-            else:
-                target = node if 0 <= uniform < gains[node] else target
-                uniform -= gains[node]
+            target = node if 0 <= uniform < gains[node] else target
+            uniform -= gains[node]
         moved, offset, pendant = False, old_offset, old_pendant
-        if target != origin and rules.is_perturbing:
-            moved, offset = True, lengths[target] / 2
-        elif target != origin:
+        if target != origin:
             offset, pendant, density = _draw_lengths(
                 partials, rules, subtree, target, old_pendant, (-1.0, -1.0), line
             )
             _set_pendant(partials, subtree, pendant)
             new = _score(partials, subtree, target, offset)
-            trials[subtree, 0], trials[subtree, 1], trials[subtree, 2] = new - value, target, offset
-            trials[subtree, 3], moved = pendant, new > value + 1e-3
-            if not greedy:
-                span, closed, longer = lengths[target], lengths[origin], pendant - old_pendant
-                ratio = rules.inverse_temperature * (new - value) - density - np.log(gains[target])
-                products = (
-                    pendant
-                    * offset
-                    * (span - offset)
-                    * closed
-                    / (old_pendant * old_offset * old_lower * span)
-                )
-                ratio += (
-                    rules.power * np.log(products)
-                    + rules.total_power * np.log(1 + longer / whole)
-                    - rules.rate * longer
-                )
-                _scan(partials, rules, subtree, target, new, gains)
-                _to_probabilities(gains, target, rules.inverse_temperature)
-                if gains[origin] > 0:
-                    ratio += _draw_lengths(
-                        partials, rules, subtree, origin, pendant, (old_offset, old_pendant), line
-                    )[2]
-                moved = np.log(np.random.random()) < ratio + np.log(gains[origin])
+            ratio = new - value - density - np.log(gains[target])
+            ratio += _log_prior(partials, rules, subtree, target, offset, pendant)
+            ratio -= _log_prior(partials, rules, subtree, origin, old_offset, old_pendant)
+            _scan(partials, rules, subtree, target, new, gains)
+            _to_probabilities(gains, target)
+            if gains[origin] > 0:
+                given = old_offset, old_pendant
+                ratio += _draw_lengths(partials, rules, subtree, origin, pendant, given, line)[2]
+            moved = np.log(np.random.random()) < ratio + np.log(gains[origin])
             value = new if moved else value
 
         lower = max(lengths[target] - offset, 0.0) if moved else old_lower
@@ -319,6 +321,8 @@ def spr_round(
             target, offset, pendant = origin, old_offset, old_pendant
         _replace(links, target, joint)
         links[LEFT, joint], links[RIGHT, joint], links[PARENT, target] = subtree, target, joint
+        rules.hashes[joint] = rules.hashes[target]
+        _toggle(links, rules.hashes, target, rules.hashes[subtree])
         _set_length(partials, target, lower)
         if moved:
             n_moved += 1

@@ -23,6 +23,10 @@ ROOTINGS: dict[Rooting, str] = {
 }
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else noun
+
+
 @dataclass(frozen=True)
 class TreeOrigin:
     """As a string, it is the `tree_origin` of a result."""
@@ -35,12 +39,19 @@ class TreeOrigin:
     n_searched_sites: int | None = None  # if a quick search saw only some
     left_out: Mapping[str, str] = field(default_factory=dict)  # a taxon with no data -> its neighbour
     root: Root | None = None  # the user's, with which a tree is shown even if it was fitted unrooted
+    # Of sampled trees, with bit i for taxon i: the taxa of a constraint, and its splits without the first.
+    constraint_taxa: int = 0
+    constraint: tuple[int, ...] = ()
+    # Where the group of edges changes: a clade, its edge's group, and that within it. The last has all taxa.
+    held: tuple[tuple[int, str, str], ...] = ()
 
     @classmethod
     def from_record(cls, plain: dict[str, Any]) -> "TreeOrigin":
         """From what JSON made of its `asdict`."""
         root = plain.get("root") and Root(**plain["root"] | {"side": tuple(plain["root"]["side"])})
-        return replace(cls(**plain), outgroup=tuple(plain["outgroup"]), root=root)
+        constraint, held = tuple(plain.get("constraint", ())), tuple(map(tuple, plain.get("held", ())))
+        outgroup = tuple(plain["outgroup"])
+        return replace(cls(**plain), outgroup=outgroup, root=root, constraint=constraint, held=held)
 
     def with_root(self, tree: Tree) -> Tree:
         """The tree as the user is shown it."""
@@ -65,5 +76,9 @@ class TreeOrigin:
             root += ", and shown so"
         elif self.root and self.rooting == "unrooted":
             root += f", shown {ROOTINGS['outgroup' if self.outgroup else 'given']}"
+        if self.constraint:
+            root += f", with the {_counted(len(self.constraint), 'split')} of a constraint"
+        if n_held := sum(clade.bit_count() > 1 for clade, *_ in self.held[:-1]):
+            root += f", with the model's {_counted(n_held, 'clade')} held"
         omissions = f", without {listing(list(self.left_out))} (no data)" if self.left_out else ""
         return f"{source}, {root}{omissions}"

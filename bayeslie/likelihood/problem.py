@@ -170,9 +170,22 @@ class Problem:
         parts = [part.on(sites if part.sites is self.sites else part.sites.on(tree)) for part in self.parts]
         return self._view(sites=sites, parts=parts)
 
+    def starting_at(self, values: np.ndarray) -> "Problem":
+        """A view whose rough estimate is these values."""
+        return self._view(start=values)
+
     def regrouped(self, groups: np.ndarray) -> "Problem":
         """A view in which each edge is in the group of this number."""
         return self._view(parts=[part.regrouped(groups) for part in self.parts])
+
+    def reassigned(self, assignment: tuple[str, ...]) -> "Problem":
+        """A view in which each edge is in the group of this name, if the model has groups."""
+        for part in self.parts:
+            if part.model.lineage_key:
+                numbers = dict(zip(self.model.edge_groups, part.edges.groups, strict=True))
+                view = self.regrouped(np.array([numbers[name] for name in assignment]))
+                return view._view(model=self.model.reassigned(assignment))
+        return self
 
     # Simulation.
 

@@ -48,7 +48,7 @@ class Fit:
     @property
     def model(self) -> str:
         """Its name, which any function takes as a model, with the parts and groups of edges."""
-        return ModelName.of(self.problem.model.reusable(self.groups))
+        return ModelName.of(self.problem.model.reusable(self.groups, self.problem.sites.tree))
 
     @property
     def n_parameters(self) -> int:

@@ -15,6 +15,7 @@ from bayeslie.data import Tree
 from bayeslie.likelihood.origin import TreeOrigin
 from bayeslie.likelihood.priors import Prior
 from bayeslie.likelihood.problem import Problem
+from bayeslie.likelihood.tree_prior import log_n_trees
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -83,10 +84,8 @@ class Record:
 
     @property
     def log_n_trees(self) -> float:
-        """Of the binary topologies that the outgroup allows. There are (2n - 3)!! rooted ones of n taxa."""
-        n_taxa, n_outgroup = len(self.taxa), len(self.origin.outgroup)
-        sizes = [n_outgroup, n_taxa - n_outgroup] if n_outgroup else [n_taxa - (not self.rooted)]
-        return float(sum(np.log(np.arange(1, 2 * size - 2, 2)).sum() for size in sizes))
+        """Of the binary topologies that the prior allows; NaN if they cannot be counted."""
+        return log_n_trees(self.origin, self.taxa, self.rooted)
 
     @property
     def attrs(self) -> dict[str, str | int | float]:

@@ -99,12 +99,13 @@ def test_trees_are_searched_and_sampled(model):
 @pytest.mark.parametrize(
     "model", ["BH+G2", bl.Partitioned(HALVES, "F81", branch_lengths="unlinked")], ids=str
 )
-def test_other_trees_are_searched_but_not_sampled(model):
+def test_other_trees_are_searched_and_sampled(model):
     alignment = evolved(np.ones(4))
     best = bl.search_tree(alignment, model, start="((a,d),c,(b,e));", random_seed=1)
     assert set(best.tree.unrooted().splits) == set(TREE.unrooted().splits)
-    with pytest.raises(bl.InputError, match="cannot yet be sampled"):
-        bl.sample_trees(alignment, model)
+    with warnings.catch_warnings(action="ignore", category=bl.ConvergenceWarning):
+        result = bl.sample_trees(alignment, model, chains=1, draws=30, tune=20, random_seed=1)
+    assert set(bl.consensus_tree(result).unrooted().splits) == set(TREE.unrooted().splits)
 
 
 def test_each_part_has_its_rows_of_edges(shifted):

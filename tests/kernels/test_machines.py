@@ -46,8 +46,8 @@ def numbers():
             found += [each.tolist() for each in map(np.ravel, problem.evaluate(values, problem.counts))]
     problem = build_problem(alignment.variable_sites(), "HKY+G3+ASC", tree)
     proposal = SprProposal(problem)
-    one, other = (proposal.of(problem.sites.tree, problem.start.copy()) for _ in range(2))
-    other.values[proposal.by_edge] *= 1.5
+    one, other = (proposal.table.of(problem.sites.tree, problem.start.copy()) for _ in range(2))
+    other.values[proposal.table.lengths] *= 1.5
     proposal.prepare(one)
     renumbered = proposal.topologies.with_parents(one.parent)
     exact = renumbered.log_likelihood(other.values) - renumbered.log_likelihood(one.values)

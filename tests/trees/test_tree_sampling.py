@@ -17,8 +17,8 @@ import bayeslie as bl
 from bayeslie.comparison.criteria import score, units_of
 from bayeslie.comparison.refit import refit_sites_over_trees
 from bayeslie.data.clades import assemble, clades_of, topologies
+from bayeslie.inference.trees.build import build_over_trees
 from bayeslie.inference.trees.chain import TreeChain
-from bayeslie.inference.trees.sampling import build_over_trees
 from bayeslie.inference.trees.spr import SprProposal
 from bayeslie.likelihood.inputs import Inputs
 from bayeslie.results.recover import recover
@@ -74,10 +74,10 @@ def test_moves_keep_track_of_the_likelihood_that_pruning_gives(seed, n_taxa, mod
     named = {each.name: each.start for each in problem.parameters}
     named["multipliers"] = generator.dirichlet(np.full(12, 3), problem.sites.tree.n_edges)
     spr = SprProposal(problem)
-    state = spr.of(problem.sites.tree, problem.values(named))
-    for inverse_temperature in (0.05, 1, np.inf):
+    state = spr.table.of(problem.sites.tree, problem.values(named))
+    for _ in range(3):
         before = spr.topologies.with_parents(state.parent).log_likelihood(state.values)
-        state, gain = spr.round(state, inverse_temperature, generator)
+        state, gain = spr.round(state, generator)
         assert spr.topologies.with_parents(state.parent).log_likelihood(state.values) == pytest.approx(
             before + gain
         )

@@ -107,7 +107,10 @@ def checkpoint_identity(problem: Problem, settings: Settings, options: Mapping[s
         _settings(settings, None),
         *(repr(options[key]) for key in ("outgroup", "prior_only") if key in options),
     ]
-    return fingerprints([problem], _specification) | {"settings": f"({', '.join(texts)})"}
+    return fingerprints([problem], _specification) | {
+        "settings": f"({', '.join(texts)})",
+        "constraint": options.get("constraint"),
+    }
 
 
 def is_old_checkpoint(groups: xr.DataTree) -> bool:

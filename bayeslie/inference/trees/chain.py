@@ -1,196 +1,145 @@
 """One run over trees: moves of subtrees and of the root, independence proposals, and Hamiltonian moves."""
 
-import itertools
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from bayeslie.data.clades import clades_of
+from bayeslie.data.clades import assemble
 from bayeslie.inference.mcmc.hamiltonian import Hamiltonian
-from bayeslie.inference.optimise import maximise
-from bayeslie.inference.trees.archive import Archive
+from bayeslie.inference.trees.archive import Archive, Typical
+from bayeslie.inference.trees.edges import State
 from bayeslie.inference.trees.geometry import Geometry
-from bayeslie.inference.trees.spr import SprProposal, State
-from bayeslie.inference.trees.spr_optima import local_optima
-from bayeslie.likelihood.priors import compiled_density, terms_of
-from bayeslie.likelihood.problem import Problem
+from bayeslie.inference.trees.peaks import Peaks
 
-_OPTIMA_PER_START = 15
-_MOST_STARTS = 14
-_PATIENCE = 5  # starts in a row that find no new high optimum
-_HIGH_OPTIMUM = 5.0  # under the highest
-_DRAWS_PER_OPTIMUM = 8
-_KEPT_OPTIMA = 16
-_LOWEST_OPTIMUM = 20.0  # under the highest
+_DRAWS_PER_PEAK = 8
 _INDEPENDENCE_PROPOSALS = 24
 _ROOT_MOVES = 9
-_SCRAMBLING = 0.02  # an inverse temperature
 
 
 class TreeChain:
-    def __init__(self, problem: Problem, outgroup: int, prior_only: bool, seed: tuple[int, ...]) -> None:
-        self.spr = SprProposal(problem, outgroup=outgroup, prior_only=prior_only)
-        self.problem, self.prior_only = problem, prior_only
-        self.generator = np.random.default_rng(seed)
-        self.hamiltonian, self.archive = Hamiltonian(self.generator), Archive(self._typical)
-        self.lengths = problem.parameter("branch_length")
-        self.at, self.value = self.lengths.slots, -math.inf
-        self._evaluated: State | None = None
-        self._guide_problem = (
-            problem.with_model(problem.model.homogeneous()) if problem.is_hierarchical else problem
-        )
+    def __init__(self, peaks: Peaks, generator: np.random.Generator) -> None:
+        self.peaks, self.generator, self.table = peaks, generator, peaks.table
+        self.hamiltonian, self.archive = Hamiltonian(generator), Archive(self._typical)
+        self.state, self.value = peaks.states[0], -math.inf
+        self._points_of, self._points = self.state, dict[Geometry, tuple[np.ndarray, float]]()
 
-    def _lift(self, state: State) -> State:
-        """A maximum under the guide, as a start for the problem itself."""
-        named = {each.name: each.start for each in self.problem.parameters}
-        guided = {name: array for name, (_, array) in self._guide_problem.named(state.values).items()}
-        guided[self.lengths.name] = guided.pop("branch_length")
-        values = self.problem.values(
-            named | {each.name: guided.get(each.name, each.start) for each in self.problem.free}
-        )
-        values[self.at] += self.spr.unit / 2
-        return state._replace(values=self.problem.interior(values))
-
-    def _explore(self, guide: SprProposal) -> Generator[None, None, list[tuple[State, float]]]:
-        """The local optima that are reached from scrambled trees, highest first."""
-        state = guide.of(self.problem.sites.tree, guide.problem.start)
-        if self.prior_only or guide.n_taxa < 4:
-            return [(state, 0.0)]
-        found: dict[frozenset[int], tuple[State, float]] = {}
-        best, idle = -math.inf, 0
-        for _ in range(_MOST_STARTS):
-            for _ in range(4):
-                state = guide.round(state, _SCRAMBLING, self.generator, perturb=True)[0]
-            idle += 1
-            for optimum, value in itertools.islice(
-                local_optima(guide, state, self.generator), _OPTIMA_PER_START
-            ):
-                # The root has moves of its own, so rootings of one tree are one optimum.
-                key, best = frozenset(guide.tree(optimum).splits), max(best, value)
-                idle *= key in found or value < best - _HIGH_OPTIMUM
-                if key not in found or value > found[key][1]:
-                    state, found[key] = optimum, (optimum, value)
+    def warm_up(self, tune: int, number: int) -> Iterator[None]:
+        """A step at a time: archive draws from around each peak, and tune. Runs start on different peaks."""
+        for peak in self.peaks.states:
+            self.archive.add(peak)
+        starts = self.peaks.states[::-1]
+        starts.append(starts.pop(-1 - number % self.peaks.n_high))
+        for self.state in starts:
+            for _ in range(_DRAWS_PER_PEAK):
+                self.advance(uses_archive=False)
                 yield
-            if idle == _PATIENCE:
-                break
-        return sorted(found.values(), key=lambda each: -each[1])
-
-    def warm_up(self, tune: int) -> Iterator[None]:
-        """A step at a time: find the local optima, archive draws from around each, and tune."""
-        found = yield from self._explore(self._guide())
-        self.take_up(self._lift(found[0][0]), [])
-        for optimum, value in found[:_KEPT_OPTIMA][::-1]:
-            if value > found[0][1] - _LOWEST_OPTIMUM:
-                self.state = self._lift(optimum)
-                self.archive.add(self.state)
-                for _ in range(_DRAWS_PER_OPTIMUM):
-                    self.advance(n_independent=0)
-                    yield
         for _ in range(tune):
             self.advance()
             yield
         self.hamiltonian.tuning = False
 
-    def _guide(self) -> SprProposal:
-        """The moves under which to look for local optima: those of the model without edges' own matrices."""
-        return SprProposal(self._guide_problem, outgroup=self.spr.outgroup)
+    def take_up(self, archived: list[State], step: float) -> None:
+        """Be as at the end of a warm-up."""
+        for self.state in archived:
+            self.archive.add(self.state)
+        self.hamiltonian.fix_step(step)
 
-    def take_up(self, origin: State, archived: list[State]) -> None:
-        """Suit the coordinates and the partial likelihoods' scale to `origin`, and fill the archive."""
-        spr, self.origin = self.spr, origin
-        self.geometry = Geometry(spr.topologies.with_parents(origin.parent), origin.values, self.prior_only)
-        spr.unit = 3 * self.geometry.unit
-        spr.prepare(origin)
-        for state in archived:
-            self.archive.add(state)
-        self.state = archived[-1] if archived else origin
+    def _typical(self, state: State) -> Typical:
+        return self.peaks.typical(self.spr.topologies.with_parents(state.parent), state)
 
-    def state_of(self, values: np.ndarray, parent: np.ndarray) -> State:
-        return State(parent, clades_of(parent.tolist(), self.spr.n_taxa, self.spr.rooted), values)
-
-    def _typical(self, state: State) -> np.ndarray:
-        target, point = (
-            self.geometry.target(self.spr.topologies.with_parents(state.parent)),
-            self.geometry.point(state.values),
-        )
-        mode = maximise(target, point, np.isin(np.arange(len(point)), self.geometry.edges).astype(float), 0.1)
-        return self.geometry.soft(self.geometry.values(mode.point)[self.at])
-
-    def _log_priors(self, state: State) -> tuple[float, float]:
-        """Of the lengths: the part that the kernels know, and the rest."""
-        lengths, (power, total_power, rate) = state.values[self.at], self.spr.prior
-        known = power * np.log(lengths).sum() + total_power * math.log(lengths.sum()) - rate * lengths.sum()
-        prior = self.lengths.total or self.lengths.prior
-        if terms_of(prior).exact:
-            return known, 0.0
-        return known, float(
-            compiled_density(prior)(lengths.sum(keepdims=True) if self.lengths.total else lengths)[0]
-        )
+    def _accepts(self, log_ratio: float) -> bool:
+        return -self.generator.exponential() < log_ratio
 
     def _move_subtrees(self) -> None:
         """A round in random order is reversible, so a prior that it does not know can accept it whole."""
-        n_batches = 1 if terms_of(self.lengths.total or self.lengths.prior).exact else self.spr.n_taxa // 2
+        n_batches = self.spr.n_taxa // 2 if self.table.unknown_priors else 1
         for _ in range(n_batches):
-            moved = self.spr.round(self.state, 1.0, self.generator, 1 / n_batches)[0]
-            if -self.generator.exponential() < self._log_priors(moved)[1] - self._log_priors(self.state)[1]:
+            moved = self.spr.round(self.state, self.generator, 1 / n_batches)[0]
+            before, after = (self.table.unknown_log_prior(each.values) for each in (self.state, moved))
+            if self._accepts(after - before):
                 self.state = moved
-
-    def _metropolis(self, trial: State, log_ratio: float) -> None:
-        """Accept or reject a state with the same shared parameters."""
-        if self._evaluated is not self.state:
-            self._density = self.spr.value(self.state) + sum(self._log_priors(self.state))
-        density = self.spr.value(trial) + sum(self._log_priors(trial))
-        if -self.generator.exponential() < density - self._density + log_ratio:
-            self.state, self._density = trial, density
-        self._evaluated = self.state
 
     def _places(self, state: State, reach: int) -> np.ndarray:
         """The lengths of the edges to which the root may go: its own, those next to it, or all."""
         allowed = np.append(state.parent == len(state.parent), False)
-        return state.values[self.at] * (allowed[:-1], allowed[state.parent], True)[reach]
+        return (
+            state.values[self.table.lengths].sum(axis=1) * (allowed[:-1], allowed[state.parent], True)[reach]
+        )
 
-    def _move_root(self, reach: int) -> None:
-        """To a point chosen evenly along those edges. The unrooted tree stays as it is."""
-        state, spr, generator = self.state, self.spr, self.generator
-        ends, everyone = self._places(state, reach).cumsum(), spr.everyone
-        edge, edges = int(ends.searchsorted(generator.random() * ends[-1])), state.values[spr.by_edge]
+    def _propose_root(self, reach: int) -> tuple[State, float]:
+        """At a point chosen evenly along those edges, with the log Hastings ratio. No split changes."""
+        state, generator = self.state, self.generator
+        ends, everyone = self._places(state, reach).cumsum(), self.spr.everyone
+        edge, rows = int(ends.searchsorted(generator.random() * ends[-1])), self.table.rows(state.values)
         chosen, proportion = state.clades[edge], generator.uniform(1e-9, 1)
-        freed, kept = np.flatnonzero(state.parent == len(ends))
+        freed, kept = np.flatnonzero(state.parent == len(ends)).tolist()
         if not state.clades[freed] & chosen:
             freed, kept = kept, freed
-        edges[kept, 0] += edges[freed, 0]
+        rows[kept, 0] += rows[freed, 0]
         if edge == freed:
-            edge, chosen = int(kept), state.clades[kept]
+            edge, chosen = kept, state.clades[kept]
         clades = [each ^ everyone if each & chosen == chosen != each else each for each in state.clades]
-        clades[freed], edges[[edge, freed], 0] = (
+        clades[freed], rows[[edge, freed], 0] = (
             chosen ^ everyone,
-            edges[edge, 0] * np.array([proportion, 1 - proportion]),
+            rows[edge, 0] * np.array([proportion, 1 - proportion]),
         )
-        trial = spr.state(clades, edges, state.values)
-        self._metropolis(trial, math.log(ends[-1] / self._places(trial, reach).sum()))
+        trial = self.table.state(clades, rows, state.values)
+        return trial, math.log(ends[-1] / self._places(trial, reach).sum())
 
-    def _propose_from_archive(self, count: int) -> None:
-        spr, geometry = self.spr, self.geometry
-        for _ in range(count):
-            if not (proposal := self.archive.propose(self.state, spr.n_taxa, self.generator)):
+    def _move_root(self) -> None:
+        spr, log_prior = self.spr, self.table.log_prior
+        density = spr.value(self.state) + log_prior(self.state.values)
+        for move in range(2 if spr.outgroup else _ROOT_MOVES):
+            trial, log_ratio = self._propose_root(0 if spr.outgroup else move % 3)
+            if spr.held.issubset(trial.clades):
+                new = spr.value(trial) + log_prior(trial.values)
+                if self._accepts(new - density + log_ratio):
+                    self.state, density = trial, new
+
+    def _point(self, geometry: Geometry) -> tuple[np.ndarray, float]:
+        """The state's coordinates and its log prior in them, which are kept until it changes."""
+        if self._points_of is not self.state:
+            self._points_of, self._points = self.state, {}
+        if geometry not in self._points:
+            point = geometry.point(self.state.values)
+            self._points[geometry] = point, geometry.log_prior(point)[0]
+        return self._points[geometry]
+
+    def _propose_from_archive(self) -> None:
+        """The densities are those of the coordinates, whose shift has no Jacobian."""
+        spr, likelihood = self.spr, None
+        for _ in range(min(2 * spr.n_taxa, _INDEPENDENCE_PROPOSALS)):
+            proposal = self.archive.propose(self.state, spr.n_taxa, self.generator)
+            if proposal is None or (spr.constraint.splits and not spr.constraint.allows(proposal.clades)):
                 continue
-            clades, shifted, shifts, log_ratio = proposal
-            edges = self.state.values[spr.by_edge]
-            softs = geometry.soft(edges[shifted, 0])
-            edges[shifted, 0], log_jacobian = geometry.hard(softs + shifts)
-            trial = spr.state(clades, edges, self.state.values)
-            self._metropolis(trial, log_ratio + log_jacobian - geometry.hard(softs)[1])
+            likelihood = spr.value(self.state) if likelihood is None else likelihood
+            (point, old_prior), geometry = self._point(proposal.source), proposal.destination
+            parent, order = assemble(proposal.clades, spr.n_taxa)
+            point, rows = point.copy(), point[geometry.edges]
+            rows[proposal.edges] += proposal.shifts
+            point[geometry.edges] = rows[order]
+            if proposal.shared_shifts is not None:
+                point[geometry.shared] += proposal.shared_shifts
+            prior, values = geometry.log_prior(point)
+            trial = State(parent, [proposal.clades[at] for at in order], values)
+            new = spr.value(trial) if prior > -math.inf else -math.inf
+            if self._accepts(new + prior - likelihood - old_prior + proposal.log_ratio):
+                self.state = self._points_of = trial
+                self._points, likelihood = {geometry: (point, prior)}, new
 
-    def advance(self, n_independent: int = _INDEPENDENCE_PROPOSALS) -> None:
-        if self.spr.n_taxa > 3 - self.spr.rooted:
-            self._move_subtrees()
-            self._propose_from_archive(n_independent)
-        if self.spr.rooted:
-            for move in range(2 if self.spr.outgroup else _ROOT_MOVES):
-                self._move_root(0 if self.spr.outgroup else move % 3)
-        target = self.geometry.target(self.spr.topologies.with_parents(self.state.parent))
-        point, self.value = self.hamiltonian.move(target, self.geometry.point(self.state.values))
-        self.state = self.state._replace(values=self.geometry.values(point))
+    def advance(self, *, uses_archive: bool = True) -> None:
+        with self.peaks.moves() as self.spr:
+            can_move = self.spr.n_taxa > 3 - self.spr.rooted
+            if can_move:
+                self._move_subtrees()
+            if self.spr.rooted:
+                self._move_root()
+            if can_move and uses_archive:
+                self._propose_from_archive()
+            geometry = self.peaks.geometry(self.state)
+            target = geometry.target(self.spr.topologies.with_parents(self.state.parent))
+            point, self.value = self.hamiltonian.move(target, self._point(geometry)[0])
+        self.state = self.state._replace(values=geometry.values(point))
         if self.hamiltonian.tuning:
             self.archive.add(self.state)

@@ -6,11 +6,13 @@ import xarray as xr
 from bayeslie.inference.mcmc.convergence import diagnose_posterior
 from bayeslie.inference.mcmc.driver import Diagnosed
 from bayeslie.inference.runtime.states import Trace
+from bayeslie.inference.trees.peaks import Peaks
 from bayeslie.likelihood.label_switching import relabelled
 from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.topologies import Topologies
 from bayeslie.results.draws import Draws
 from bayeslie.results.labelled import BY_DRAW, assemble, labelled
+from bayeslie.results.labels import arranged, array_of
 from bayeslie.results.record import Record
 from bayeslie.results.trees import TreeSample, consensus_tree
 
@@ -19,23 +21,38 @@ LARGEST_ASDSF = 0.02
 SMALLEST_TREE_ESS = 400
 
 
-def trees_result(first: Problem, trace: Trace, seed: int, prior_only: bool) -> Diagnosed:
+def trees_result(first: Problem, trace: Trace, peaks: Peaks | None, seed: int, prior_only: bool) -> Diagnosed:
     """`first` is the problem on any tree. The record has the commonest."""
-    parents, counts = np.unique(np.concatenate(trace["parent"]), axis=0, return_counts=True)
+    parents, topology, counts = np.unique(
+        np.concatenate(trace["parent"]), axis=0, return_inverse=True, return_counts=True
+    )
     problem = Topologies(first).with_parents(parents[counts.argmax()])
     named = Draws(problem, relabelled(problem, trace["values"]), trace["parent"]).describe()
     by_edge = {name: named.pop(name) for name in list(named) if "edge" in named[name][0]}
     posterior, tree = labelled(problem, named, BY_DRAW), problem.sites.tree
     statistics = labelled(problem, {"lp": ((), trace["lp"])}, BY_DRAW)
+    if peaks is not None:
+        nearest = np.array([peaks.nearest(peaks.table.restored(first.start, each)) for each in parents])
+        statistics["peak"] = BY_DRAW, nearest[topology].reshape(trace["lp"].shape)
     record = Record.of(problem, "trees", prior_only=prior_only)
     result = assemble(problem, posterior, statistics, diagnose_posterior(problem, posterior, "trees"), record)
     result["trees"] = labelled(problem, by_edge, BY_DRAW).assign_coords(taxon=list(tree.taxa))
     result.attrs |= {
         "random_seed": seed,
+        "n_peaks": 0 if peaks is None else peaks.n_high,
         "tree": consensus_tree(result).with_twins(problem.sites.left_out).to_newick(),
     }
     result = diagnose_topology(result)
     return Diagnosed(result, not result.attrs["converged"])
+
+
+def _count_unentered(result: xr.DataTree) -> int:
+    """Of several high peaks, those into which no run has crossed from another."""
+    n_peaks = int(result.attrs.get("n_peaks", 0))
+    if n_peaks < 2 or "sample_stats" not in result:
+        return 0
+    peak = array_of(arranged(result.children["sample_stats"]), "peak", BY_DRAW)
+    return len(np.setdiff1d(np.arange(n_peaks), peak[:, 1:][np.diff(peak) != 0]))
 
 
 def diagnose_topology(result: xr.DataTree) -> xr.DataTree:
@@ -48,7 +65,9 @@ def diagnose_topology(result: xr.DataTree) -> xr.DataTree:
         "asdsf": float(sds.mean()) if len(sds) else 0.0,
         "split_mcse": float(table["mcse"].max()) if len(table) else 0.0,
     }
+    n_unentered = _count_unentered(result)
     tests = {
+        f"no run crossed into {n_unentered} of the {result.attrs.get('n_peaks')} high peaks": not n_unentered,
         "one run cannot show that runs agree": tree_sample.shape[0] > 1,
         f"the tree ESS is under {SMALLEST_TREE_ESS}": figures["tree_ess"] >= SMALLEST_TREE_ESS,
         f"the runs' ASDSF is over {LARGEST_ASDSF}": figures["asdsf"] <= LARGEST_ASDSF,

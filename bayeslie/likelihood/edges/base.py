@@ -10,6 +10,9 @@ from bayeslie.kernels import generators, process
 from bayeslie.likelihood.backend import Array, Backend, Named
 from bayeslie.likelihood.edges.rates import (
     ABOVE_DIAGONAL,
+    CELLS,
+    COLUMNS,
+    ROWS,
     RateMatrix,
     declare_matrix,
     embed_matrix,
@@ -155,15 +158,22 @@ class EdgeProcess:
             else generators.rate_matrix(work[self.base[at].block])[1]
         )
 
+    def scaled_matrices(self, at: int, work: np.ndarray) -> np.ndarray:
+        """A component's base matrix and then those of the groups, on the scale of the lengths."""
+        blocks = work[self.blocks(at)]
+        composition = self.root(at, work) if self.scales_at_root else generators.rate_matrix(blocks[0])[1]
+        matrices = np.zeros((len(blocks), 4, 4))
+        matrices[:, ROWS, COLUMNS] = blocks[:, CELLS] * blocks[:, generators.FREQUENCIES + COLUMNS]
+        leaving = matrices.sum(axis=2)
+        matrices[:, range(4), range(4)] = -leaving
+        return matrices / (leaving @ composition + 1e-300)[:, None, None]
+
     def estimate(self, at: int, work: np.ndarray) -> Matrices:
-        each = [generators.rate_matrix(block) for block in work[self.blocks(at)]]
-        base, equilibrium, _ = each[0]
+        base, equilibrium, _ = generators.rate_matrix(work[self.base[at].block])
         root = work[self.roots[at]] if self.roots[at].any() else equilibrium
         if not self.by_group:
             return Matrices(base, equilibrium, root)
-        matrices = np.array([own[0] for own in each])
-        flows = -matrices.diagonal(axis1=1, axis2=2) @ (root if self.scales_at_root else equilibrium)
-        matrices /= flows[:, None, None] + 1e-300
+        matrices = self.scaled_matrices(at, work)
         return Matrices(matrices[0], equilibrium, root, matrices[self.groups + 1])
 
     def embed(self, at: int, estimate: Estimate, into: Assignment, weight: float) -> np.ndarray:

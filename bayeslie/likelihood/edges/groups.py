@@ -32,7 +32,8 @@ class Groups(EdgeProcess):
 
     def __init__(self, scope: Scope, model: Heterogeneous) -> None:
         self.names, self.share = model.group_names, model.share
-        self.dim = "edge" if self.names == scope.sites.tree.edge_labels else "group"
+        is_by_edge = model.groups == "edges" or self.names == scope.sites.tree.edge_labels
+        self.dim = "edge" if is_by_edge else "group"
         scope.workspace.labels["group"] = list(self.names)
         super().__init__(scope, model.model)
         number = {name: index for index, name in enumerate(self.names)}
