@@ -124,7 +124,7 @@ def test_the_command_line_searches_with_every_measure(files, tmp_path, capsys):
     np.testing.assert_allclose(best.supports["site_concordance"], alone)
 
 
-@pytest.mark.parametrize("options", ["--ml"])
+@pytest.mark.parametrize("options", ["--ml", "--draws 10 --tune 10 --chains 1 --seed 1"])
 def test_the_command_line_takes_a_constraint(files, options, tmp_path, capsys):
     main([*files, *options.split(), "--constraint", str(tmp_path / "c.nwk"), "--json"])
     tree = bl.read_tree(json.loads(capsys.readouterr().out)["tree"])
