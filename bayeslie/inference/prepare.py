@@ -27,9 +27,10 @@ def prepare(
         return Inputs(alignment, tree, outgroup, cores)
     # Their import takes longer than a small fit.
     from bayeslie.inference.trees.search import estimate_tree
-    from bayeslie.inference.trees.starts import constrained
+    from bayeslie.inference.trees.starts import starting_inputs
 
-    inputs = constrained(Inputs(alignment, None, None, cores), outgroup)
+    inputs = starting_inputs(alignment, None, outgroup)
+    inputs.cores = cores
     return inputs.on(*estimate_tree(inputs))
 
 

@@ -37,7 +37,7 @@ class Moves(NamedTuple):
     kind: int = CLIMB
     interchanges: bool = False
     reach: int = 0  # the most edges that a subtree crosses
-    cutoff: float = 0.0  # the loss past which it goes no farther
+    cutoff: float = 0.0  # it goes no farther than places that are this much worse than the best
     margin: float = 0.0  # the loss that fitting more lengths might make up
     temperature: float = 0.0  # above zero, losses of about this size are taken too
     revisits: bool = True  # whether the nodes around a change are visited again
@@ -113,7 +113,7 @@ def _best_place(
         score = gain - (moves.temperature + 0.01) * np.log(_exponential(work))
         if score > best[0]:
             best = score, gain, node, ahead, offset
-        if gain > -moves.cutoff and depth + 1 < moves.reach and not is_tip(tree, far):
+        if gain > max(best[1], 0.0) - moves.cutoff and depth + 1 < moves.reach and not is_tip(tree, far):
             behind = slot_of(tree, far, node)
             for turn in range(2):
                 stack[size, 0], stack[size, 1], stack[size, 2] = far, (behind + 1 + turn) % 3, behind

@@ -26,6 +26,8 @@ from bayeslie.limits import check_limit
 FARTHEST = 40  # edges that a subtree may cross under likelihood
 _PARSIMONY = Moves(reach=20, cutoff=5.0, margin=0.5)
 _LONGEST = 20.0
+_MOST_ADDED = 600  # taxa; the time of stepwise addition grows with their square
+_ANNEALING = (8.0, 8.0, 4.0, 4.0, 2.0, 2.0, 1.0)
 _BITS = 32 * LANES
 _MOST_EDITS = 64
 _CELLS_AT_ONCE = 2**21
@@ -181,6 +183,7 @@ class ParsimonyClimber(Climber):
         informative = np.flatnonzero((counts > 1).sum(axis=0) > 1)
         columns = np.repeat(informative, alignment.counts[informative])
         n_groups = len(columns) // _BITS + 1
+        self._cutoff = np.inf if alignment.n_taxa <= _MOST_ADDED else 4 + len(columns) ** 0.5 / 2
         super().__init__(alignment.taxa, constraints, False, np.array([[0, n_groups]]))
         masks = np.full((self.n_tips, n_groups * _BITS), UNKNOWN, np.uint8)
         masks[:, : len(columns)] = patterns[:, columns]
@@ -195,12 +198,23 @@ class ParsimonyClimber(Climber):
         """Random stepwise addition and SPR. The taxa wait, as yet unknown, in any tree that is allowed."""
         self._rows[: len(self._keys) + 1], self.links.facing[:] = 255, -1
         self.take_up(tree)
-        moves = Moves(ADDITION, reach=len(self._keys), cutoff=np.inf)
+        moves = Moves(ADDITION, reach=len(self._keys), cutoff=self._cutoff)
         for tip in generator.permutation(self.n_tips):
             self._rows[tip] = self._sets[tip]
             self._work.random[0] = generator.integers(2**63)
             rearrange(self.links, self.conditionals, self._work, moves, np.array([tip]))
         return self.climb(self.read(), _PARSIMONY, generator)
+
+    def another(self, tree: Tree, generator: np.random.Generator) -> Linked:
+        """A local optimum that owes little to this tree: by stepwise addition, or else by annealing."""
+        if self.n_tips <= _MOST_ADDED:
+            return self.stepwise(tree, generator)
+        self._rows[: self.n_tips], self._rows[len(self._keys)] = self._sets, 255
+        linked = self.take_up(tree)
+        for temperature in _ANNEALING:
+            moves = _PARSIMONY._replace(cutoff=5 * temperature, temperature=temperature, revisits=False)
+            linked = self.climb(linked, moves, generator)
+        return self.climb(linked, _PARSIMONY._replace(cutoff=max(self._cutoff, 5.0)), generator)
 
 
 def _n_classes(problem: Problem) -> list[int]:

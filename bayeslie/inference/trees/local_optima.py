@@ -132,7 +132,7 @@ class Pool:
     def _parsimony_tree(self, generator: np.random.Generator) -> Tree:
         sites = self.problem.sites
         parsimony = ParsimonyClimber(sites.alignment, self.constraints)
-        tree = parsimony.tree(parsimony.stepwise(sites.tree.unrooted(), generator))
+        tree = parsimony.tree(parsimony.another(sites.tree.unrooted(), generator))
         tree = tree.with_lengths(np.full(tree.n_edges, self.state.values[self.climber.slots].mean()))
         if not sites.tree.rooted:
             return tree

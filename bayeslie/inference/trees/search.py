@@ -15,7 +15,7 @@ from bayeslie.catalogue import parse_model
 from bayeslie.catalogue.heterogeneous import Heterogeneous
 from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.catalogue.partitioned import Partitioned
-from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource, concordance
+from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource, concordance, read_alignment
 from bayeslie.errors import InputError, check_count
 from bayeslie.inference.ml.maximum import fit, warn_if_unconverged
 from bayeslie.inference.runtime.identity import digest
@@ -212,6 +212,8 @@ def search_tree(
         }.items()
     }
     with working():
+        alignment = read_alignment(alignment)
+        check_limit("taxa in a search of trees", alignment.n_taxa)
         inputs = starting_inputs(alignment, start, outgroup, constraint)
         parsed, constraints = parsed.resolved(inputs.alignment), Constraints.of(inputs, constraint)
         if any(isinstance(each, Heterogeneous) and each.groups == "marks" for each in parsed.part_models):

@@ -1,7 +1,5 @@
 """The tree from which a search or a run sets out."""
 
-import copy
-
 import numpy as np
 
 from bayeslie.data import Alignment, AlignmentSource, Tree, TreeSource, neighbour_joining, read_alignment
@@ -11,7 +9,7 @@ from bayeslie.inference.trees.constraints import Constraints
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.limits import check_limit
 
-_MOST_JOINED = 2000
+_MOST_JOINED = 1000
 
 
 def resolve(tree: Tree) -> Tree:
@@ -34,22 +32,13 @@ def outgroup_clade(inputs: Inputs) -> int:
 
 def first_tree(alignment: Alignment) -> Tree:
     """By neighbour joining; or by parsimony, where that would take long."""
-    if alignment.n_taxa <= _MOST_JOINED:
+    if (n_taxa := alignment.n_taxa) <= _MOST_JOINED:
         return neighbour_joining(alignment)
-    n_taxa = alignment.n_taxa
-    parent = np.r_[n_taxa, n_taxa : 2 * n_taxa - 2, 2 * n_taxa - 3, n_taxa + 1 : 2 * n_taxa - 2]
-    ladder = Tree(alignment.taxa, parent, np.zeros(len(parent)))
+    check_limit("taxa without a tree", n_taxa, "Give a tree.")
+    balanced = Tree(alignment.taxa, n_taxa + np.arange(2 * n_taxa - 2) // 2, np.zeros(2 * n_taxa - 2))
     parsimony = ParsimonyClimber(alignment, Constraints(n_taxa))
-    return parsimony.tree(parsimony.stepwise(ladder, np.random.default_rng(0)))
-
-
-def constrained(inputs: Inputs, outgroup: Outgroup, constraint: TreeSource | None = None) -> Inputs:
-    """On a tree with lengths that has the outgroup and the constraint, whether or not theirs has."""
-    inputs, tree = copy.copy(inputs), inputs.tree
-    if np.isnan(tree.lengths).any():
-        tree = inputs.sites(rooted=True).tree.with_lengths(inputs.sites(rooted=True).sketch.lengths)
-    inputs.outgroup = inputs.checked_outgroup(outgroup)
-    return inputs.on(Constraints.of(inputs, constraint).imposed_on(tree), inputs.source)
+    tree = parsimony.tree(parsimony.stepwise(balanced.unrooted(), np.random.default_rng(0)))
+    return tree.with_lengths(np.full(tree.n_edges, np.nan))
 
 
 def starting_inputs(
@@ -58,8 +47,13 @@ def starting_inputs(
     outgroup: Outgroup,
     constraint: TreeSource | None = None,
 ) -> Inputs:
+    """On a tree with lengths that has the outgroup and the constraint, whether or not the start has."""
     alignment = read_alignment(alignment)
-    check_limit("taxa in a search of trees", alignment.n_taxa)
     if start is None and alignment.n_taxa > _MOST_JOINED:
         start = first_tree(alignment)
-    return constrained(Inputs(alignment, start, None), outgroup, constraint)
+    inputs = Inputs(alignment, start, None)
+    tree = inputs.tree
+    if np.isnan(tree.lengths).any():
+        tree = inputs.sites(rooted=True).tree.with_lengths(inputs.sites(rooted=True).sketch.lengths)
+    inputs.outgroup = inputs.checked_outgroup(outgroup)
+    return inputs.on(Constraints.of(inputs, constraint).imposed_on(tree), inputs.source)
