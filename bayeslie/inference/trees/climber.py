@@ -305,7 +305,8 @@ class LikelihoodClimber(Climber):
     def pattern_logs(self, linked: Linked) -> np.ndarray:
         """The log-likelihood of each pattern that has sites."""
         self.write(linked)
-        rearrange(self.links, self.conditionals, self._work, Moves(revisits=False), linked.inner[:1])
+        held = self.links._replace(tolerance=np.inf)  # no length is then worth changing
+        rearrange(held, self.conditionals, self._work, Moves(), linked.inner[:1])
         return self.conditionals.patterns[1, self.places]
 
     def neighbours(self, linked: Linked) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -197,7 +197,7 @@ class Pool:
         state = self.state
         while not state.generation or state.idle < self.effort.patience:
             self._generation()
-            best, *others = (each.value for each in state.members)
+            best, *others = (float(each.value) for each in state.members)
             least_gain = 0.1 + self.constraints.n_taxa / 1000 + 10 * self.climber.links.tolerance
             if best > state.record + least_gain:
                 state.record, state.idle = best, 0
