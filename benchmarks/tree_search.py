@@ -1,21 +1,52 @@
-"""The search under GTR+G4 beside IQ-TREE's default one. Both trees are scored by our own fit."""
+"""The search, without and with the ultrafast bootstrap, beside IQ-TREE 3's. Our own fit scores both trees."""
 
-from common import Row, cpu_seconds, path
-from peers.tree_programs import iqtree_search
+import tempfile
+from pathlib import Path
+
+from common import Row, path, python
+from peers import iqtree
+from synthetic import simulated
 
 import bayeslie as bl
 
+PARTITIONED = ["turtles", "geckos", "spiders", "crocodiles"]
+PLAIN = ["ds3", "h3n2", "wasps", "acer_its"]
+THEIR_MODELS = {"GTR+G4": "GTR+FO+G4", "12.12+G4": "UNREST+G4"}
+PROOF = 10  # IQ-TREE is stopped after so many times our time
+
+
+def compare(data, model="GTR+G4", *, parts=None, seed=1, replicates=0, proof=PROOF):
+    """Rows for one whole process of each program."""
+    options = f"partitions={parts and str(parts)!r}, ultrafast_bootstrap={replicates}, random_seed={seed}"
+    call = f"bl.search_tree({str(data)!r}, {model!r}, {options}, cores=1)"
+    ours = python(f"import bayeslie as bl; print({call}.log_likelihood)")
+    theirs = ["-m", THEIR_MODELS[model], "-seed", str(seed), *["-p", parts] * bool(parts)]
+    theirs += ["-B", str(replicates), "-bnni"] * bool(replicates)
+    seconds, newick = iqtree.search(data, *theirs, limit=proof and proof * ours.cpu_seconds)
+    name = f"{data.stem}, {model}" + ", ultrafast bootstrap" * bool(replicates)
+    yield Row(name + ", IQ-TREE stopped" * (newick is None), ours.cpu_seconds, seconds)
+    if newick is not None:
+        score = bl.fit_ml(data, model, tree=newick, partitions=parts).log_likelihood
+        yield Row(f"{name}: our lead in log-likelihood", float(ours.output.split()[0]) - score, unit="")
+
+
+def published(name, model="GTR+G4", **options):
+    parts = path(f"{name}.parts.nex") if name in PARTITIONED else None
+    yield from compare(path(f"{name}.fasta"), model, parts=parts, **options)
+
+
+def large(n_taxa, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder, f"{n_taxa}_taxa.fasta")
+        data.write_text(simulated(n_taxa, 1000)[0].to_fasta())
+        yield from compare(data, **options)
+
 
 def rows():
-    bl.search_tree(bl.datasets.primates(), progressbar=False)
-    for number in range(1, 9):
-        yield from _rows(f"ds{number}")
-
-
-def _rows(name):
-    alignment = bl.read_alignment(path(f"{name}.fasta"))
-    seconds, best = cpu_seconds(lambda: bl.search_tree(alignment, "GTR+G4", cores=1, progressbar=False))
-    their_seconds, tree = iqtree_search(path(f"{name}.fasta"))
-    yield Row(name, seconds, their_seconds)
-    lead = best.log_likelihood - bl.fit_ml(alignment, "GTR+G4", tree=tree).log_likelihood
-    yield Row(f"{name}: our lead in log-likelihood", lead, unit="")
+    bl.search_tree(bl.datasets.primates(), ultrafast_bootstrap=1, progressbar=False)  # compiles
+    for replicates in (0, 1000):
+        for name in PARTITIONED + PLAIN:
+            yield from published(name, replicates=replicates)
+        yield from published("h3n2", "12.12+G4", replicates=replicates)
+    yield from large(1000)
+    yield from large(5000)

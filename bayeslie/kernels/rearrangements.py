@@ -27,7 +27,6 @@ from bayeslie.kernels.links import (
 from bayeslie.kernels.singles import flush_subnormals
 
 CLIMB, ADDITION, NEIGHBOURS = range(3)
-_MARGIN = 1.0  # the loss by an interchange that the four edges around it might make up
 _MOST_VISITS = 30  # to each node in one climb, on average
 
 
@@ -35,7 +34,7 @@ class Moves(NamedTuple):
     """By default, only the lengths are fitted."""
 
     kind: int = CLIMB
-    interchanges: bool = False
+    interchanges: float = 0.0  # if they are tried, the loss that the edges around a short one might make up
     reach: int = 0  # the most edges that a subtree crosses
     cutoff: float = 0.0  # it goes no farther than places that are this much worse than the best
     margin: float = 0.0  # the loss that fitting more lengths might make up
@@ -211,8 +210,13 @@ def _visit(tree: Links, partials: Conditionals, work: Work, moves: Moves, node: 
         if moves.reach:
             value = _regraft(tree, partials, work, moves, node, slot, value)
         # An edge waits for the later of its two nodes. The longer it is, the more its neighbours can make up.
-        other, margin = tree.neighbours[node, slot], _MARGIN + 0.3 * tree.lengths[node, slot] / tree.unit
-        for which in range(2 * (moves.interchanges and not is_tip(tree, other) and not work.queued[other])):
+        other, margin = (
+            tree.neighbours[node, slot],
+            moves.interchanges * (1 + 0.3 * tree.lengths[node, slot] / tree.unit),
+        )
+        for which in range(
+            2 * (moves.interchanges > 0 and not is_tip(tree, other) and not work.queued[other])
+        ):
             new = _interchange(tree, partials, node, slot, which, value - margin)
             if new < value + tree.tolerance:
                 undo(tree)

@@ -1,4 +1,4 @@
-"""IQ-TREE (Debian's iqtree) on a fixed tree: one fit, and its sweep over the Lie Markov models."""
+"""IQ-TREE: fits and a sweep over the Lie Markov models on a fixed tree, its choice of model, and its search."""
 
 import math
 import re
@@ -27,14 +27,37 @@ def fit_on_tree(alignment_path, tree_path, model, *more, program="iqtree2"):
     return process.cpu_seconds, float(re.search(r"Log-likelihood of the tree: (\S+)", report)[1])
 
 
-def find_model(alignment_path, tree_path, method, *more, limit=None):
-    """IQ-TREE 3's CPU time and best BIC. After `limit` seconds of CPU it is stopped, and has no BIC."""
-    options = ["-m", method, "-st", "DNA", "-keep-ident", "-T", "1", "-seed", "1", "-pre", "run", *more]
-    command = ["iqtree3", "-s", alignment_path, "-te", tree_path, *options]
+def _run_or_stop(alignment_path, options, suffix, limit):
+    """IQ-TREE 3's CPU time and one of its files. After `limit` seconds of CPU it is stopped, and has none."""
+    command = [
+        "iqtree3",
+        "-s",
+        alignment_path,
+        "-st",
+        "DNA",
+        "-keep-ident",
+        "-T",
+        "1",
+        "-pre",
+        "run",
+        *options,
+    ]
+    if limit is not None:
+        # Any other failure leaves the report unwritten too, but sooner.
+        command = ["sh", "-c", f'ulimit -t {max(math.ceil(limit), 1)}; "$@" || true', "sh", *command]
     with tempfile.TemporaryDirectory() as folder:
-        if limit is not None:
-            # Any other failure leaves the report unwritten too, but sooner.
-            command = ["sh", "-c", f'ulimit -t {max(math.ceil(limit), 1)}; "$@" || true', "sh", *command]
-        process, report = run(*command, cwd=folder), Path(folder) / "run.iqtree"
-        found = report.exists() and re.search(r"\(BIC\) score: (\S+)", report.read_text())
-    return process.cpu_seconds, float(found[1]) if found else None
+        seconds, is_done = run(*command, cwd=folder).cpu_seconds, Path(folder, "run.iqtree").exists()
+        return seconds, Path(folder, f"run.{suffix}").read_text() if is_done else None
+
+
+def find_model(alignment_path, tree_path, method, *more, limit=None):
+    """IQ-TREE 3's CPU time and best BIC, which is None if it was stopped."""
+    options = ["-te", tree_path, "-m", method, "-seed", "1", *more]
+    seconds, report = _run_or_stop(alignment_path, options, "iqtree", limit)
+    found = report and re.search(r"\(BIC\) score: (\S+)", report)
+    return seconds, float(found[1]) if found else None
+
+
+def search(alignment_path, *options, limit=None):
+    """IQ-TREE 3's CPU time and its tree in Newick, which is None if it was stopped."""
+    return _run_or_stop(alignment_path, options, "treefile", limit)

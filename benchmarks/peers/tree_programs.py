@@ -1,4 +1,4 @@
-"""IQ-TREE's default search, and MrBayes's default run over trees."""
+"""MrBayes's default run over trees."""
 
 import re
 import tempfile
@@ -19,14 +19,6 @@ mcmc ngen={generations} samplefreq=100 printfreq={generations} checkpoint=no mcm
 quit;
 end;
 """
-
-
-def iqtree_search(path):
-    """The CPU time, and the tree."""
-    with tempfile.TemporaryDirectory() as folder:
-        options = ("-m", "GTR+FO+G4", "-nt", "1", "-seed", "1", "-pre", "out")
-        seconds = run("iqtree2", "-s", path, *options, cwd=folder).cpu_seconds
-        return seconds, bl.read_tree(Path(folder) / "out.treefile")
 
 
 def mrbayes_splits(alignment, model, generations):

@@ -17,7 +17,7 @@ from bayeslie.kernels.rearrangements import Moves
 from bayeslie.likelihood.build import single_model
 from bayeslie.likelihood.transitions import NO_WEIGHTS
 
-GREEDY = Moves(interchanges=True, reach=20, cutoff=12.0, margin=5.0)
+GREEDY = Moves(interchanges=1.0, reach=20, cutoff=12.0, margin=5.0)
 HOT = GREEDY._replace(temperature=10.0, revisits=False)
 MODELS = ["JC", "GTR+I+G4", "12.12+G4", "HKY+I2", "RY3.3b+f0+R3", "MIX{GTR+G4,RY8.8+G6}", "parts"]
 

@@ -27,7 +27,7 @@ _OPTIMA_PER_START = 15
 _MOST_STARTS = 14
 _PATIENCE = 5  # starts in a row that find no new high optimum
 _HIGH_OPTIMUM = 5.0  # under the highest
-_CLIMB = Moves(interchanges=True, reach=10, cutoff=12.0, margin=5.0)
+_CLIMB = Moves(interchanges=1.0, reach=10, cutoff=12.0, margin=5.0)
 _TEMPERATURES = (1.0, 10.0)
 _STRETCHES = 4  # of the alignment, for genes that are not named
 _SCRAMBLING = 50.0  # a temperature

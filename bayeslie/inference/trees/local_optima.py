@@ -22,8 +22,8 @@ from bayeslie.results.fit import Fit
 
 LENGTHS = Moves()
 _SPR = Moves(reach=20, cutoff=12.0, margin=5.0)
-_BOTH = _SPR._replace(interchanges=True)
-_WIDE = Moves(interchanges=True, reach=FARTHEST, cutoff=30.0, margin=12.0)
+_BOTH = _SPR._replace(interchanges=1.0)
+_WIDE = Moves(interchanges=1.0, reach=FARTHEST, cutoff=30.0, margin=12.0)
 _TEMPERATURES = (0.7, 5.0)
 _KEPT_NODES = 200_000  # in all the optima that are remembered
 _MOST_KEPT = 200

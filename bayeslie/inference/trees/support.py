@@ -17,7 +17,7 @@ from bayeslie.results.fit import Fit
 
 NO_LENGTH = 0.05  # substitutions in the whole alignment; so short an edge is no evidence for its split
 REPLICATES_AT_ONCE = 20
-_NNI = Moves(interchanges=True)
+_NNI = Moves(interchanges=0.3)
 _TIE = 0.5  # trees that are so near the best in a replicate are each as likely to be taken
 _LEAST_LEAD = 0.05
 _FIRM = 3.0
