@@ -1,4 +1,4 @@
-"""IQ-TREE: fits and a sweep over the Lie Markov models on a fixed tree, its choice of model, and its search."""
+"""IQ-TREE: fits, a sweep and a choice of model on a fixed tree, and its search of trees."""
 
 import math
 import re
