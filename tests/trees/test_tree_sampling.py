@@ -11,14 +11,18 @@ import twin
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import expm
 from scipy.special import logsumexp
 
 import bayeslie as bl
 from bayeslie.comparison.criteria import score, units_of
 from bayeslie.comparison.refit import refit_sites_over_trees
 from bayeslie.data.clades import assemble, clades_of, topologies
+from bayeslie.inference.mcmc.driver import complete
+from bayeslie.inference.runtime.settings import Settings
 from bayeslie.inference.trees.build import build_over_trees
 from bayeslie.inference.trees.chain import TreeChain
+from bayeslie.inference.trees.sampling import TreeSampler
 from bayeslie.inference.trees.spr import SprProposal
 from bayeslie.likelihood.inputs import Inputs
 from bayeslie.results.recover import recover
@@ -144,6 +148,109 @@ def test_five_taxa_match_enumeration_by_evidence(model, outgroup):
     assert whole.log_evidence == pytest.approx(
         logsumexp(logs, b=1 / len(logs)), abs=4 * whole.standard_error + 0.05
     )
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeslie.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "taxa", "outgroup"),
+    [
+        ("MIX{K80,F81}", "abcde", None),
+        (bl.Heterogeneous("F81", "edges"), "abcde", "e"),
+        (bl.Heterogeneous("MIX{F81,HKY}", "edges"), "abcd", None),
+        (bl.Heterogeneous("F81", {"one": ["a", "b"]}), "abcde", None),
+        (bl.Partitioned({"one": "1-11", "two": "12-32"}, "JC", branch_lengths="unlinked"), "abcde", None),
+        ("RBH+G2", "abcde", None),
+    ],
+    ids=str,
+)
+def test_rich_models_match_enumeration_by_evidence(model, taxa, outgroup):
+    extra = {"a": "GGCCGCGGCG", "b": "AGTCATAGTA", "c": "AATTGTAATA", "d": "GGCCGCGACG", "e": "AATTACAGTA"}
+    data, options = {name: WEAK[name] + extra[name] for name in taxa}, {"priors": SHORT, "random_seed": 1}
+    trees = every_tree(taxa, bl.parse_model(model).sees_root)
+    trees = [tree for tree in trees if outgroup is None or tree.parent[4] == tree.n_edges]
+    if isinstance(getattr(model, "groups", None), dict):
+        trees = [tree for tree in trees if ("a", "b") in tree.clades]
+    logs = np.array(
+        [bl.evidence(bl.sample(data, model, tree=tree, chains=1, draws=800, **options))[0] for tree in trees]
+    )
+    result = bl.sample_trees(data, model, start=trees[0], outgroup=outgroup, draws=1000, **options)
+    assert_proportions(result, trees, np.exp(logs - logsumexp(logs)), relative_error=0.1)
+    whole = bl.evidence(result)
+    assert whole.log_evidence == pytest.approx(
+        logsumexp(logs, b=1 / len(logs)), abs=4 * whole.standard_error + 0.05
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeslie.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "taxa", "constraint", "count"),
+    [
+        ("JC", "abcde", "((a,c),b,d);", 5),
+        ("RY3.3b", "abcde", "((a,c),b,d,e);", 21),
+        (bl.Partitioned("codon", "JC", branch_lengths="unlinked"), "abcde", "((a,c),b,d);", 5),
+    ],
+    ids=str,
+)
+def test_the_topologies_that_a_constraint_allows_are_uniform(model, taxa, constraint, count):
+    options = {"priors": SHORT, "prior_only": True, "draws": 800, "tune": 50, "random_seed": 1}
+    result = bl.sample_trees(WEAK, model, constraint=constraint, **options)
+    named = {*bl.read_tree(constraint).taxa}
+    sides = {"a", "c"}, named - {"a", "c"}
+    trees = every_tree(taxa, model == "RY3.3b")
+    allowed = np.array([any({*clade} & named in sides for clade in tree.clades) for tree in trees])
+    assert allowed.sum() == count == pytest.approx(np.exp(result.attrs["log_n_trees"]))
+    assert_proportions(result, trees, allowed / count)
+    lengths = result["posterior"]["tree_length"].values
+    assert lengths.mean() == pytest.approx(trees[0].n_edges / 5, abs=4 * az.mcse(lengths))
+
+
+@pytest.mark.filterwarnings("ignore::bayeslie.ConvergenceWarning")
+def test_a_constraint_is_kept_in_files_and_in_refits(tmp_path):
+    options = {"draws": 100, "tune": 20, "chains": 1, "checkpoint": tmp_path / "run.nc", "random_seed": 1}
+    data, outgroup = WEAK | {"f": WEAK["b"]}, ["e", "f"]
+    result = bl.sample_trees(data, "JC", outgroup=outgroup, constraint="((a,d),(b,c));", **options)
+    bl.save(result, tmp_path / "result.nc")
+    result = bl.load(tmp_path / "result.nc")
+    assert "the split of a constraint" in result.attrs["tree_origin"]
+    again = complete(TreeSampler(recover(result).problem, Settings(20, 10, 1), 1, False))
+    for tree in (*bl.posterior_trees(result), *bl.posterior_trees(again)):
+        assert any({*clade} - {*outgroup} in ({"a", "d"}, {"b", "c"}) for clade in tree.clades)
+    with pytest.raises(bl.InputError, match="needs the number of topologies"):
+        bl.evidence(result)
+    for constraint in (None, "((a,c),(b,d));"):
+        with pytest.raises(bl.InputError, match=r"differs in its.*constraint"):
+            bl.sample_trees(data, "JC", outgroup=outgroup, constraint=constraint, **options)
+
+
+@pytest.mark.filterwarnings("ignore::bayeslie.ConvergenceWarning")
+def test_the_shifts_of_a_fit_stay_on_their_clades(tmp_path):
+    shifts = bl.Heterogeneous("F81", {"one": ["a", "d"], "two": "b"})
+    model = bl.fit_ml(WEAK, shifts, tree="(((a,d),c),(b,e));").model
+    result = bl.sample_trees(WEAK, model, priors=SHORT, draws=40, tune=20, chains=1, random_seed=1)
+    bl.save(result, tmp_path / "result.nc")
+    logs = bl.add_log_likelihood(bl.load(tmp_path / "result.nc"))["log_likelihood"]["alignment"][0]
+    trees = bl.posterior_trees(result)
+    assert len({tree.clades for tree in trees}) > 3
+    for draw, tree in list(enumerate(trees))[::5]:
+        assert ("a", "d") in tree.clades
+        groups = [
+            "one" if {*own} <= {*"ad"} else "two" if own == ("b",) else "background" for own in tree.clades
+        ]
+        own = result["posterior"].isel(chain=0, draw=draw)
+        matrices = expm(own["rate_matrix"].sel(group=groups).values * tree.lengths[:, None, None])
+        root = own["frequencies"].sel(group="background").values
+        expected = twin.prune_logs(bl.read_alignment(WEAK).states, tree.parent, matrices, root)
+        np.testing.assert_allclose(logs[draw], expected)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeslie.ConvergenceWarning")
+def test_frequencies_by_edge_pair_deinococcus_with_thermus(real_data):
+    model = bl.Heterogeneous("GTR+G4", "edges", "exchangeabilities")
+    result = bl.sample_trees(real_data / "thermus_16s.fasta", model, draws=300, random_seed=1)
+    assert bl.split_support(result)["support"]["Deinococcus,Thermus"] > 0.95
 
 
 @pytest.mark.parametrize("outgroup", [pytest.param(None, marks=pytest.mark.slow), ["a", "c"]])

@@ -29,7 +29,7 @@ class TreeChain:
         for peak in self.peaks.states:
             self.archive.add(peak)
         starts = self.peaks.states[::-1]
-        starts.append(starts.pop(-1 - number % self.peaks.n_high))
+        starts.append(starts.pop(-1 - number % self.peaks.count_high()))
         for self.state in starts:
             for _ in range(_DRAWS_PER_PEAK):
                 self.advance(uses_archive=False)

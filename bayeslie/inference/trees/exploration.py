@@ -31,8 +31,6 @@ class Exploration:
     def __init__(self, problem: Problem, n_runs: int, seed: int, prior_only: bool) -> None:
         self.problem, self.prior_only, self.table = problem, prior_only, EdgeTable(problem)
         self.peaks: Peaks | None = None
-        shrinking = [each.slots for each in problem.parameters if each.key == "concentration"]
-        self._prior_slots = np.concatenate([self.table.slots, *shrinking], axis=None)
         n_hunts = 0 if prior_only or len(problem.sites.tree.taxa) < 4 else n_runs
         self._found: list[list[Found]] = [[] for _ in range(n_hunts)]
         hunts = [
@@ -76,7 +74,7 @@ class Exploration:
             tree.lengths + 0.5 / max(self.problem.counts.sum(), 10),
             values[table.lengths].sum(0),
         )
-        values[self._prior_slots] = self.problem.start[self._prior_slots]
+        values[table.slots] = self.problem.start[table.slots]
         values[table.lengths] = np.outer(lengths / lengths.sum(), totals)
         return table.of(tree, values)
 

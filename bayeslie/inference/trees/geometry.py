@@ -26,7 +26,11 @@ def _unsoften(height: np.ndarray) -> np.ndarray:
 def posterior_mode(
     problem: Problem, values: np.ndarray, prior_only: bool = False
 ) -> tuple[np.ndarray, float]:
-    """With its log density. The concentration is held, as the joint mode has it far higher than is likely."""
+    """With its log density. The joint mode's concentration is far higher than is likely, so it is held."""
+    values = values.copy()
+    for each in problem.free:
+        if each.key == "concentration":
+            values[each.slots] = each.start
     density = LogPosterior(problem, values, prior_only=prior_only)
     is_free = ~np.isin(np.arange(density.size), density.axes.get("concentration", ()))
     best = maximise(density, np.zeros(density.size), density.scale * is_free, 0.05)

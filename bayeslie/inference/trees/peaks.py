@@ -42,9 +42,9 @@ class Peaks:
         )
         return geometry, np.zeros(len(geometry.shared))
 
-    @property
-    def n_high(self) -> int:
-        return sum(height > self.heights[0] - _HIGH for height in self.heights)
+    def count_high(self, other: float = -np.inf) -> int:
+        """Those that are near the highest, and not far under an `other` height."""
+        return sum(height > max(self.heights[0], other) - _HIGH for height in self.heights)
 
     def _splits_of(self, state: State) -> set[int]:
         everyone = (1 << len(self.table.taxa)) - 1

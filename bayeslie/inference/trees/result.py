@@ -6,6 +6,7 @@ import xarray as xr
 from bayeslie.inference.mcmc.convergence import diagnose_posterior
 from bayeslie.inference.mcmc.driver import Diagnosed
 from bayeslie.inference.runtime.states import Trace
+from bayeslie.inference.trees.geometry import posterior_mode
 from bayeslie.inference.trees.peaks import Peaks
 from bayeslie.likelihood.label_switching import relabelled
 from bayeslie.likelihood.problem import Problem
@@ -31,7 +32,12 @@ def trees_result(first: Problem, trace: Trace, peaks: Peaks | None, seed: int, p
     by_edge = {name: named.pop(name) for name in list(named) if "edge" in named[name][0]}
     posterior, tree = labelled(problem, named, BY_DRAW), problem.sites.tree
     statistics = labelled(problem, {"lp": ((), trace["lp"])}, BY_DRAW)
+    n_peaks = 0
     if peaks is not None:
+        if (n_peaks := peaks.count_high()) > 1:
+            # The hunt is under a single process, so the runs may have found a far better tree.
+            values = np.concatenate(trace["values"])[np.argmax(topology == counts.argmax())]
+            n_peaks = peaks.count_high(posterior_mode(problem, values)[1])
         nearest = np.array([peaks.nearest(peaks.table.restored(first.start, each)) for each in parents])
         statistics["peak"] = BY_DRAW, nearest[topology].reshape(trace["lp"].shape)
     record = Record.of(problem, "trees", prior_only=prior_only)
@@ -39,7 +45,7 @@ def trees_result(first: Problem, trace: Trace, peaks: Peaks | None, seed: int, p
     result["trees"] = labelled(problem, by_edge, BY_DRAW).assign_coords(taxon=list(tree.taxa))
     result.attrs |= {
         "random_seed": seed,
-        "n_peaks": 0 if peaks is None else peaks.n_high,
+        "n_peaks": n_peaks,
         "tree": consensus_tree(result).with_twins(problem.sites.left_out).to_newick(),
     }
     result = diagnose_topology(result)
