@@ -17,7 +17,7 @@ from bayeslie.inference.trees.climber import LikelihoodClimber, Linked, Parsimon
 from bayeslie.inference.trees.constraints import Constraint, Constraints
 from bayeslie.inference.trees.fusing import changed_nodes
 from bayeslie.inference.trees.geometry import posterior_mode
-from bayeslie.inference.trees.search import _surrogate_model
+from bayeslie.inference.trees.search import surrogate_model
 from bayeslie.inference.trees.spr import constraints_of
 from bayeslie.kernels.rearrangements import Moves
 from bayeslie.likelihood.embedding import embed
@@ -55,7 +55,7 @@ def _with_held(constraints: Constraints, held: list[int]) -> Constraints:
 
 class _Hunter:
     def __init__(self, problem: Problem, generator: np.random.Generator) -> None:
-        model, self.generator, self.target = _surrogate_model(problem.model), generator, problem
+        model, self.generator, self.target = surrogate_model(problem.model), generator, problem
         self.problem = problem if model is problem.model else problem.with_model(model)
         self.held = [clade for clade, *_ in problem.sites.origin.held[:-1]]
         self.constraints = constraints_of(problem)

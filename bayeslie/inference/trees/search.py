@@ -51,7 +51,7 @@ _KEPT_TREES = 20
 _DEFAULT_CELLS = 10**7  # taxa times patterns, which take about 1 GB
 
 
-def _surrogate_model(model: Description) -> Description:
+def surrogate_model(model: Description) -> Description:
     """The nearest model whose edges have one process and one length, under which subtrees are moved."""
     if isinstance(model, Partitioned) and model.branch_lengths == "unlinked":
         model = replace(model, branch_lengths="scaled")
@@ -75,7 +75,7 @@ class _Search:
         workers: Workers,
         bar: tqdm,
     ) -> None:
-        self.inputs, self.model, self.bar, surrogate = inputs, model, bar, _surrogate_model(model)
+        self.inputs, self.model, self.bar, surrogate = inputs, model, bar, surrogate_model(model)
         self.ranking, self.is_direct = Ranking(inputs, model, constraints, workers, bar), surrogate is model
         self._surrogate, self._options = surrogate, (constraints, effort, seed, workers.cores)
 
