@@ -46,10 +46,10 @@ def test_a_model_with_a_fit_for_every_tree_has_like_support(apes):
     options = {"ultrafast_bootstrap": 400, "sh_alrt": 400, "cores": 1}
     model = bl.Partitioned({"all": "1-300"}, "HKY", branch_lengths="unlinked")
     quick, slow = (bl.search_tree(apes, each, **options) for each in ("HKY", model))
-    assert quick.tree.splits == slow.tree.splits
+    same_edges = list(map(slow.tree.splits.index, quick.tree.splits))
     assert np.nanmin(quick.support_by_edge) < 0.9
     for name, values in quick.supports.items():
-        np.testing.assert_allclose(slow.supports[name], values, atol=0.1)
+        np.testing.assert_allclose(slow.supports[name][same_edges], values, atol=0.1)
 
 
 @pytest.mark.parametrize("model", ["HKY", "RY3.3b", bl.Heterogeneous("F81", "edges")], ids=str)

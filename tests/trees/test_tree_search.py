@@ -131,3 +131,13 @@ def test_identical_sequences_support_no_split():
 def test_a_fault_of_the_model_is_not_blamed_on_the_trees(small):
     with pytest.raises(bl.InputError, match="could be constant"):
         bl.search_tree(small[0], "HKY+ASC", exhaustive=True)
+
+
+def test_two_genes_in_conflict_do_not_trap_the_search_with_their_rates(primates):
+    taxa = np.random.default_rng(3).choice(primates.taxa, 5, replace=False).tolist()
+    own = primates.take(taxa).sequences
+    swapped = own | {taxa[0]: own[taxa[1]], taxa[1]: own[taxa[0]]}
+    alignment = {name: own[name] + swapped[name][:889] for name in taxa}
+    options = {"partitions": {"one": "1-898", "other": "899-1787"}, "cores": 1}
+    heuristic, exhaustive = (bl.search_tree(alignment, exhaustive=each, **options) for each in (False, True))
+    assert heuristic.log_likelihood == pytest.approx(exhaustive.log_likelihood, abs=0.02)

@@ -124,7 +124,10 @@ class Pool:
         state, generator = self.state, self._generator()
         scale = best.values[self.climber.slots].sum() / state.members[0].lengths.sum()
         state.values, climber = best.values, self.climber.prepared(best.values)
-        others = (each._replace(lengths=each.lengths * scale) for each in state.members[1:])
+        state.seen, others = (
+            [each._replace(lengths=each.lengths * scale) for each in own]
+            for own in (state.seen, state.members[1:])
+        )
         first = climber.take_up(best.problem.sites.tree.with_lengths(best.values[climber.slots]))
         state.members = [climber.climb(each, LENGTHS, generator) for each in (first, *others)]
         state.fitted_at = state.members[0].value
@@ -228,6 +231,15 @@ class Pool:
         found += [(float(hope(climber.pattern_logs(each) - logs)), each) for each in others]
         return sorted(found, key=lambda each: -each[0])
 
+    def _trees_of_parts(self, best: Linked, generator: np.random.Generator) -> Iterator[Linked]:
+        """Those that the largest parts prefer. In a conflict, the loser's rate rises and hides its tree."""
+        problem, climber, values = self.problem, self.climber, self.state.values
+        sizes = np.add.reduceat(problem.counts, problem.bounds[:-1])
+        for part in np.argsort(-sizes)[: self.effort.n_refitted // 6 * (len(sizes) > 1)]:
+            weights = np.repeat(np.where(np.arange(len(sizes)) == part, 1, 0.05), np.diff(problem.bounds))
+            own = climber.prepared(values, problem.counts * weights).climb(best, _BOTH, generator)
+            yield climber.prepared(values).climb(own, LENGTHS, generator)
+
     def _other_roots(self, best: Linked) -> list[Tree]:
         """A process that was fitted with one root favours it too, so the longest edges are each tried."""
         if not self.climber.rooted or self.constraints.outgroup:
@@ -238,8 +250,18 @@ class Pool:
     def fits(self, *, only_rivals: bool = False) -> list[Fit]:
         """The best trees, each with its own parameters, highest first. It ends the search.
 
-        With `only_rivals`, a tree is left out if it has no hope of being the best.
+        The first is fitted from several starts. If that finds other parameters, the tree climbs on with them.
         """
+        while True:
+            first, *others = self._ranked(only_rivals)
+            tree = first.problem.sites.tree.with_lengths(first.values[self.climber.slots])
+            best = fit(self._on(tree, anew=True)[0], [first])
+            if not best.log_likelihood > first.log_likelihood + _WORTH_REFITTING:
+                return [best, *others]
+            self._take_up(best)
+
+    def _ranked(self, only_rivals: bool) -> list[Fit]:
+        """With `only_rivals`, a tree is left out if it has no hope of being the best."""
         climber, found, leader = self.climber, dict[int, Fit](), None
 
         def add(tree: Tree | Linked) -> None:
@@ -258,7 +280,7 @@ class Pool:
             for hope, other in self._near_ties(best):
                 if len(found) < size and (hope > 0 or (leader is None and not only_rivals)):
                     add(other)
-            for tree in self._other_roots(best):
+            for tree in (*self._trees_of_parts(best, generator), *self._other_roots(best)):
                 add(tree)
             ranked = sorted(found.values(), key=lambda each: -each.log_likelihood)
             if ranked[0] is leader or ranked[0].log_likelihood < own.log_likelihood + 0.05:

@@ -48,7 +48,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _KEPT_TREES = 20
-_DEFAULT_CELLS = 10**7  # taxa times patterns, which take about 1 GB
+# The default tree takes so many taxa times patterns, but no fewer than so many sites.
+_DEFAULT_CELLS, _DEFAULT_SITES = 2 * 10**6, 2000
 
 
 def surrogate_model(model: Description) -> Description:
@@ -103,10 +104,10 @@ class _Search:
             if store is not None:
                 store.note(self.pool)
         fits = self.pool.fits(only_rivals=only_best and self.is_direct)[:_KEPT_TREES]
-        trees = [each.problem.sites.tree.with_lengths(each.values[self.pool.climber.slots]) for each in fits]
         if self.is_direct:
-            return [fit(problem_on(self.inputs, self.model, trees[0]), fits[:1]), *fits[1:]]
-        self.ranking.add(trees)
+            return fits
+        slots = self.pool.climber.slots
+        self.ranking.add(each.problem.sites.tree.with_lengths(each.values[slots]) for each in fits)
         self.ranking.climb()
         return self._fits(self.ranking.best(1 if only_best else _KEPT_TREES))
 
@@ -119,7 +120,7 @@ def estimate_tree(inputs: Inputs) -> tuple[Tree, Source, int | None]:
     alignment, own = inputs.alignment, inputs
     if alignment.n_taxa < 4:
         return inputs.tree, inputs.source, None
-    if alignment.n_patterns > (size := _DEFAULT_CELLS // alignment.n_taxa):
+    if alignment.n_patterns > (size := max(_DEFAULT_CELLS // alignment.n_taxa, _DEFAULT_SITES)):
         has_data = np.flatnonzero(alignment.states.min(axis=0) < 15)
         own = inputs.of(
             alignment.take_sites(np.sort(np.random.default_rng(0).choice(has_data, size, replace=False)))
