@@ -8,6 +8,7 @@ LIMITS = {
     "taxa without a tree": 10_000,
     "taxa in a search for shifts": 200,
     "taxa in a search of trees": 10_000,
+    "taxa in a sample of trees": 2000,
     "taxa in an exhaustive search": 8,
     "bytes of partial likelihoods in a search of trees": 4 * 10**9,
     "taxa in pairwise tests": 2000,

@@ -7,10 +7,11 @@ from scipy import linalg
 from test_constraints import has_splits, random_case
 
 import bayeslie as bl
+from bayeslie.inference.trees.build import problem_on
 from bayeslie.inference.trees.climber import LikelihoodClimber, ParsimonyClimber
 from bayeslie.inference.trees.constraints import Constraints
 from bayeslie.inference.trees.fusing import fuse
-from bayeslie.inference.trees.ranking import neighbouring_trees, problem_on
+from bayeslie.inference.trees.ranking import neighbouring_trees
 from bayeslie.inference.trees.starts import starting_inputs
 from bayeslie.kernels import spectra
 from bayeslie.kernels.rearrangements import Moves

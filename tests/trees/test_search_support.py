@@ -124,3 +124,22 @@ def test_nearly_identical_genomes_with_missing_runs_get_as_good_a_tree_as_the_tr
     alignment = bl.Alignment(tree.taxa, states)
     true, found = (bl.fit_ml(alignment, "JC", tree=each).log_likelihood for each in (tree, None))
     assert found > true - 0.5
+
+
+def test_a_search_under_a_fits_shifts_mends_the_tree_inside_a_shifted_clade():
+    truth = bl.read_tree("(((a:.1,b:.1):.1,(c:.1,d:.1):.1):.1,((e:.1,f:.1):.1,(g:.1,h:.1):.1):.1);")
+    rich, plain = (
+        (1 - np.eye(4)) * each - np.diag(1 - np.array(each)) for each in ([0.1, 0.4, 0.4, 0.1], [0.25] * 4)
+    )
+    matrices = [rich if {*clade} <= {*"abcd"} else plain for clade in truth.clades]
+    alignment = twin.evolve(np.random.default_rng(0), truth, matrices, [0.25] * 4, 1500)
+    model = bl.Heterogeneous("F81", {"rich": [*"abcd"]})
+    right = bl.fit_ml(alignment, model, tree=truth)
+    wrong = bl.fit_ml(alignment, model, tree="(((a,c),(b,d)),((e,g),(f,h)));")
+    best = bl.search_tree(alignment, wrong.model, bootstrap=2, cores=1)
+    assert set(best.tree.splits) == set(truth.splits)
+    assert best.log_likelihood > right.log_likelihood - 0.05
+    assert np.nanmin(best.support_by_edge) == 1
+    assert best.log_likelihood == pytest.approx(
+        bl.fit_ml(alignment, best.model, tree=best.tree).log_likelihood, abs=0.05
+    )

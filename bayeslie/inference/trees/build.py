@@ -1,4 +1,4 @@
-"""The problem that `sample_trees` solves: its first tree, its root, and what every tree must keep."""
+"""The problems of a search and of a sample of trees: the first tree, its root, and what all must keep."""
 
 import math
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslie.catalogue.heterogeneous import Heterogeneous
 from bayeslie.catalogue.model import Description
+from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.data import Alignment, AlignmentSource, Tree, TreeSource, read_alignment
 from bayeslie.data.clades import assemble, clades_of, members
 from bayeslie.data.names import listing
@@ -14,12 +15,20 @@ from bayeslie.errors import InputError
 from bayeslie.inference.trees.constraints import Constraints
 from bayeslie.inference.trees.edges import length_parameters
 from bayeslie.inference.trees.starts import resolve, starting_inputs
+from bayeslie.likelihood.build import build_problems
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.parameters import Priors, check_priors_apply
 from bayeslie.likelihood.priors import terms_of
 from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.sites import Sites
 from bayeslie.likelihood.tree_prior import groups_on, held_clades
+
+
+def surrogate_model(model: Description) -> Description:
+    """The nearest model whose edges have one process and one length, under which subtrees are moved."""
+    if isinstance(model, Partitioned) and model.branch_lengths == "unlinked":
+        model = replace(model, branch_lengths="scaled")
+    return model.homogeneous() if model.lineage_key or model.is_directed else model
 
 
 def _lineages(model: Description) -> Heterogeneous | None:
@@ -88,6 +97,16 @@ def _with_groups(model: Description, sites: Sites, inputs: Inputs) -> tuple[Desc
         )
     model = model.reassigned(groups_on(tree.parent, held, tree.rooted))
     return model, sites.on(tree, replace(sites.origin, held=held))
+
+
+def problem_on(inputs: Inputs, model: Description, tree: Tree) -> Problem:
+    """On one tree of a search. A fit's groups of edges follow their clades, which the tree must have."""
+    inputs = inputs.on(tree, "searched")
+    if _fitted_tree(model, inputs.alignment) is None:
+        return build_problems(inputs, [model], None)[0]
+    sites = inputs.sites_for(model)
+    model, sites = _with_groups(model, sites.on(numbered(sites.tree)), inputs)
+    return Problem(sites, model, {})
 
 
 def build_over_trees(

@@ -1,7 +1,7 @@
 """The splits that every tree must have: those of a user's constraint tree, and the outgroup's."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -105,6 +105,12 @@ class Constraints:
     @property
     def everyone(self) -> int:
         return (1 << self.n_taxa) - 1
+
+    def holding(self, clades: Iterable[int]) -> "Constraints":
+        """With these splits of all the taxa, to which a constraint on only some of them gives way."""
+        everyone, given = self.everyone, self.given
+        splits = Constraint.of(everyone, [*clades, *(given.splits if given.taxa == everyone else ())])
+        return replace(self, given=splits) if splits.splits else self
 
     def allows(self, tree: Tree) -> bool:
         """Whether the tree has the splits, wherever its root is."""

@@ -6,18 +6,16 @@ here are kept apart, and each has parameters of its own.
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslie.data import Tree
 from bayeslie.data.clades import clades_of, members
+from bayeslie.inference.trees.build import surrogate_model
 from bayeslie.inference.trees.climber import LikelihoodClimber, Linked, ParsimonyClimber
-from bayeslie.inference.trees.constraints import Constraint, Constraints
 from bayeslie.inference.trees.fusing import changed_nodes
 from bayeslie.inference.trees.geometry import posterior_mode
-from bayeslie.inference.trees.search import surrogate_model
 from bayeslie.inference.trees.spr import constraints_of
 from bayeslie.kernels.rearrangements import Moves
 from bayeslie.likelihood.embedding import embed
@@ -46,20 +44,13 @@ def _heating(temperature: float) -> Moves:
     )
 
 
-def _with_held(constraints: Constraints, held: list[int]) -> Constraints:
-    """The climber takes one tree, so a constraint on only some taxa gives way to the held clades."""
-    everyone, given = constraints.everyone, constraints.given
-    splits = Constraint.of(everyone, [*held, *(given.splits if given.taxa == everyone else ())])
-    return replace(constraints, given=splits) if splits.splits else constraints
-
-
 class _Hunter:
     def __init__(self, problem: Problem, generator: np.random.Generator) -> None:
         model, self.generator, self.target = surrogate_model(problem.model), generator, problem
         self.problem = problem if model is problem.model else problem.with_model(model)
         self.held = [clade for clade, *_ in problem.sites.origin.held[:-1]]
         self.constraints = constraints_of(problem)
-        self.climber = LikelihoodClimber(self.problem, _with_held(self.constraints, self.held))
+        self.climber = LikelihoodClimber(self.problem, self.constraints.holding(self.held))
         self._lengths = self.problem.start[self.climber.slots]
 
     def _mode(self, tree: Tree) -> np.ndarray:
@@ -83,7 +74,7 @@ class _Hunter:
         resampled = sites.alignment.take_sites(
             generator.choice(sites.alignment.n_sites, sites.alignment.n_sites)
         )
-        parsimony = ParsimonyClimber(resampled, _with_held(self.constraints, self.held))
+        parsimony = ParsimonyClimber(resampled, self.constraints.holding(self.held))
         tree = parsimony.tree(parsimony.stepwise(sites.tree.unrooted(), generator))
         tree = tree.with_lengths(np.full(tree.n_edges, self._lengths.mean()))
         return self.climber.take_up(self._rooted(tree) if sites.tree.rooted else tree)

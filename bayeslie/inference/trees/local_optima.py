@@ -280,7 +280,9 @@ class Pool:
             for hope, other in self._near_ties(best):
                 if len(found) < size and (hope > 0 or (leader is None and not only_rivals)):
                     add(other)
-            for tree in (*self._trees_of_parts(best, generator), *self._other_roots(best)):
+            for other in self._trees_of_parts(best, generator):
+                add(other)
+            for tree in self._other_roots(best):
                 add(tree)
             ranked = sorted(found.values(), key=lambda each: -each.log_likelihood)
             if ranked[0] is leader or ranked[0].log_likelihood < own.log_likelihood + 0.05:

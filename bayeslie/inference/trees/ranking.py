@@ -14,17 +14,12 @@ from bayeslie.data.clades import assemble, clades_of, interchanges, topologies
 from bayeslie.errors import InputError
 from bayeslie.inference.ml.maximum import quick_fit
 from bayeslie.inference.runtime.workers import Workers
+from bayeslie.inference.trees.build import problem_on
 from bayeslie.inference.trees.constraints import Constraints
-from bayeslie.likelihood.build import build_problems
 from bayeslie.likelihood.inputs import Inputs
-from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.transitions import NO_WEIGHTS
 
 _BATCH = 25
-
-
-def problem_on(inputs: Inputs, model: Description, tree: Tree) -> Problem:
-    return build_problems(inputs.on(tree, "searched"), [model], None)[0]
 
 
 def _scores(

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayeslie.catalogue.model import ModelLike
-from bayeslie.data import AlignmentSource, TreeSource
+from bayeslie.data import AlignmentSource, TreeSource, read_alignment
 from bayeslie.data.partitions import PartitionSource
 from bayeslie.inference.mcmc.driver import Diagnosed, Sampler, announce, check_size, complete, drive
 from bayeslie.inference.mcmc.stepwise import StepwiseChain
@@ -17,9 +17,9 @@ from bayeslie.inference.runtime.workers import working
 from bayeslie.inference.trees.buffers import partial_bytes
 from bayeslie.inference.trees.build import build_over_trees, first_inputs
 from bayeslie.inference.trees.chain import TreeChain
+from bayeslie.inference.trees.constraints import Constraints
 from bayeslie.inference.trees.exploration import Exploration
 from bayeslie.inference.trees.result import trees_result
-from bayeslie.inference.trees.starts import outgroup_clade
 from bayeslie.likelihood.build import single_model
 from bayeslie.likelihood.inputs import Outgroup
 from bayeslie.likelihood.parameters import Priors
@@ -148,13 +148,15 @@ def sample_trees(
     settings, cores = Settings(draws, tune, chains, first_draws=_FIRST_DRAWS), count_cores(cores)
     model = single_model(model, root_frequencies, partitions)
     with working(), progress(0, "trees", "draws", progressbar) as bar:
+        alignment = read_alignment(alignment)
+        check_limit("taxa in a sample of trees", alignment.n_taxa)
         inputs = first_inputs(alignment, model, start, outgroup, constraint)
         problem = build_over_trees(inputs, model, priors, constraint)
         check_size(problem, settings)
         cores, origin = _threads_that_fit(problem, cores), problem.sites.origin
         options = {
             "sampler": "trees",
-            "outgroup": outgroup_clade(inputs),
+            "outgroup": Constraints.of(inputs).outgroup,
             "prior_only": bool(prior_only),
             "constraint": [origin.constraint_taxa, *origin.constraint] if origin.constraint else None,
             "groups of edges": [list(each) for each in origin.held] or None,

@@ -5,7 +5,6 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,18 +13,19 @@ from tqdm import tqdm
 from bayeslie.catalogue import parse_model
 from bayeslie.catalogue.heterogeneous import Heterogeneous
 from bayeslie.catalogue.model import Description, ModelLike
-from bayeslie.catalogue.partitioned import Partitioned
 from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource, concordance, read_alignment
+from bayeslie.data.clades import members
 from bayeslie.errors import InputError, check_count
 from bayeslie.inference.ml.maximum import fit, warn_if_unconverged
 from bayeslie.inference.runtime.identity import digest
 from bayeslie.inference.runtime.workers import Workers, working
+from bayeslie.inference.trees.build import first_inputs, problem_on, surrogate_model
 from bayeslie.inference.trees.climber import split_hashes
 from bayeslie.inference.trees.constraints import Constraints
 from bayeslie.inference.trees.local_optima import Effort, Pool
-from bayeslie.inference.trees.ranking import Ranking, problem_on
+from bayeslie.inference.trees.ranking import Ranking
 from bayeslie.inference.trees.search_checkpoint import SearchCheckpoint
-from bayeslie.inference.trees.starts import first_tree, resolve, starting_inputs
+from bayeslie.inference.trees.starts import first_tree, resolve
 from bayeslie.inference.trees.support import (
     NO_LENGTH,
     REPLICATES_AT_ONCE,
@@ -34,7 +34,7 @@ from bayeslie.inference.trees.support import (
     UnderOneProcess,
     resampled,
 )
-from bayeslie.likelihood.build import build_problems, single_model
+from bayeslie.likelihood.build import single_model
 from bayeslie.likelihood.inputs import Inputs, Outgroup
 from bayeslie.likelihood.origin import Source
 from bayeslie.likelihood.problem import Problem
@@ -50,13 +50,6 @@ if TYPE_CHECKING:
 _KEPT_TREES = 20
 # The default tree takes so many taxa times patterns, but no fewer than so many sites.
 _DEFAULT_CELLS, _DEFAULT_SITES = 2 * 10**6, 2000
-
-
-def surrogate_model(model: Description) -> Description:
-    """The nearest model whose edges have one process and one length, under which subtrees are moved."""
-    if isinstance(model, Partitioned) and model.branch_lengths == "unlinked":
-        model = replace(model, branch_lengths="scaled")
-    return model.homogeneous() if model.lineage_key or model.is_directed else model
 
 
 def _first_problem(inputs: Inputs, model: Description) -> Problem:
@@ -78,7 +71,12 @@ class _Search:
     ) -> None:
         self.inputs, self.model, self.bar, surrogate = inputs, model, bar, surrogate_model(model)
         self.ranking, self.is_direct = Ranking(inputs, model, constraints, workers, bar), surrogate is model
-        self._surrogate, self._options = surrogate, (constraints, effort, seed, workers.cores)
+        origin = inputs.origin if self.is_direct else problem_on(inputs, model, inputs.tree).sites.origin
+        self._held = [clade for clade, *_ in origin.held[:-1]]
+        self._surrogate, self._options = (
+            surrogate,
+            (constraints.holding(self._held), effort, seed, workers.cores),
+        )
 
     @functools.cached_property
     def pool(self) -> Pool:
@@ -107,7 +105,12 @@ class _Search:
         if self.is_direct:
             return fits
         slots = self.pool.climber.slots
-        self.ranking.add(each.problem.sites.tree.with_lengths(each.values[slots]) for each in fits)
+        trees = [each.problem.sites.tree.with_lengths(each.values[slots]) for each in fits]
+        if self._held:
+            # The midpoint may lie inside a clade that the model needs.
+            names = [self.inputs.alignment.taxa[tip] for tip in members(max(self._held, key=int.bit_count))]
+            trees += [self.inputs.tree, *(each.rooted_on(names) for each in trees)]
+        self.ranking.add(trees)
         self.ranking.climb()
         return self._fits(self.ranking.best(1 if only_best else _KEPT_TREES))
 
@@ -135,7 +138,7 @@ def _replicate(
     inputs: Inputs, model: Description, constraints: Constraints, seed: tuple[int, ...]
 ) -> np.ndarray:
     """The hashes of the splits of the tree of resampled sites. Each part is resampled on its own."""
-    generator, problem = np.random.default_rng(seed), build_problems(inputs, [model], None)[0]
+    generator, problem = np.random.default_rng(seed), problem_on(inputs, model, inputs.tree)
     sites, n_taxa = np.arange(inputs.alignment.n_sites), constraints.n_taxa
     for part in problem.parts:
         with_data = part.columns[part.sites.weights[part.sites.alignment.site_pattern] > 0]
@@ -143,9 +146,10 @@ def _replicate(
     # From the data's own tree, a search would find it again too often.
     alignment = inputs.alignment.take_sites(sites)
     fresh = inputs.of(alignment)
-    fresh = fresh.on(constraints.imposed_on(first_tree(alignment)), "neighbour joining")
-    search = _Search(fresh, model, constraints, Effort.replicate(n_taxa), seed, Workers(1), silent())
+    if not problem.sites.origin.held:
+        fresh = fresh.on(constraints.imposed_on(first_tree(alignment)), "neighbour joining")
     with contextlib.suppress(InputError):
+        search = _Search(fresh, model, constraints, Effort.replicate(n_taxa), seed, Workers(1), silent())
         best = search.heuristic(only_best=True)[0].tree
         return split_hashes(best, n_taxa)[best.lengths > NO_LENGTH / problem.counts.sum()]
     return np.zeros(0, np.int64)
@@ -215,12 +219,12 @@ def search_tree(
     with working():
         alignment = read_alignment(alignment)
         check_limit("taxa in a search of trees", alignment.n_taxa)
-        inputs = starting_inputs(alignment, start, outgroup, constraint)
+        inputs = first_inputs(alignment, parsed, start, outgroup, constraint)
         parsed, constraints = parsed.resolved(inputs.alignment), Constraints.of(inputs, constraint)
         if any(isinstance(each, Heterogeneous) and each.groups == "marks" for each in parsed.part_models):
             raise InputError("Marks belong to one tree. Name each group's clade by its taxa instead.")
         # This refuses at once what would be refused on every tree.
-        problem, n_taxa = build_problems(inputs, [parsed], None)[0], constraints.n_taxa
+        problem, n_taxa = problem_on(inputs, parsed, inputs.tree), constraints.n_taxa
         if exhaustive:
             check_limit("taxa in an exhaustive search", n_taxa)
         options = {

@@ -24,12 +24,6 @@ def resolve(tree: Tree) -> Tree:
     return Tree(tree.taxa, parent, np.array(lengths)[order], rooted=tree.rooted)
 
 
-def outgroup_clade(inputs: Inputs) -> int:
-    """Zero if there is none."""
-    names = set(inputs.outgroup or ())
-    return sum(1 << tip for tip, name in enumerate(inputs.alignment.taxa) if name in names)
-
-
 def first_tree(alignment: Alignment) -> Tree:
     """By neighbour joining; or by parsimony, where that would take long."""
     if (n_taxa := alignment.n_taxa) <= _MOST_JOINED:
