@@ -70,14 +70,6 @@ def test_runs_that_agree_on_one_of_two_peaks_have_not_converged(monkeypatch):
 @pytest.mark.parametrize("name", MODELS)
 def test_two_peaks_have_their_exact_odds(name, seed):
     result = bl.sample_trees(conflict(), MODELS[name], random_seed=seed)
-    print(
-        name,
-        seed,
-        support(result),
-        exact_support(name),
-        result["posterior"].sizes["draw"],
-        result.attrs["verdict"],
-    )
     assert support(result) == pytest.approx(exact_support(name), abs=0.05)
 
 

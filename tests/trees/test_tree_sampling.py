@@ -153,33 +153,66 @@ def test_five_taxa_match_enumeration_by_evidence(model, outgroup):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayeslie.ConvergenceWarning")
 @pytest.mark.parametrize(
-    ("model", "taxa", "outgroup"),
+    ("model", "taxa"),
     [
-        ("MIX{K80,F81}", "abcde", None),
-        (bl.Heterogeneous("F81", "edges"), "abcde", "e"),
-        (bl.Heterogeneous("MIX{F81,HKY}", "edges"), "abcd", None),
-        (bl.Heterogeneous("F81", {"one": ["a", "b"]}), "abcde", None),
-        (bl.Partitioned({"one": "1-11", "two": "12-32"}, "JC", branch_lengths="unlinked"), "abcde", None),
-        ("RBH+G2", "abcde", None),
+        ("MIX{K80,F81}", "abcde"),
+        (bl.Heterogeneous("MIX{F81,HKY}", "edges"), "abcd"),
+        (bl.Heterogeneous("F81", {"one": ["a", "b"]}), "abcde"),
+        (bl.Partitioned({"one": "1-11", "two": "12-32"}, "JC", branch_lengths="unlinked"), "abcde"),
+        ("RBH+G2", "abcde"),
     ],
     ids=str,
 )
-def test_rich_models_match_enumeration_by_evidence(model, taxa, outgroup):
+def test_rich_models_match_enumeration_by_evidence(model, taxa):
     extra = {"a": "GGCCGCGGCG", "b": "AGTCATAGTA", "c": "AATTGTAATA", "d": "GGCCGCGACG", "e": "AATTACAGTA"}
     data, options = {name: WEAK[name] + extra[name] for name in taxa}, {"priors": SHORT, "random_seed": 1}
     trees = every_tree(taxa, bl.parse_model(model).sees_root)
-    trees = [tree for tree in trees if outgroup is None or tree.parent[4] == tree.n_edges]
-    if isinstance(getattr(model, "groups", None), dict):
+    if isinstance(getattr(model, "groups"), dict):
         trees = [tree for tree in trees if ("a", "b") in tree.clades]
     logs = np.array(
         [bl.evidence(bl.sample(data, model, tree=tree, chains=1, draws=800, **options))[0] for tree in trees]
     )
-    result = bl.sample_trees(data, model, start=trees[0], outgroup=outgroup, draws=1000, **options)
+    result = bl.sample_trees(data, model, start=trees[0], draws=1000, **options)
     assert_proportions(result, trees, np.exp(logs - logsumexp(logs)), relative_error=0.1)
     whole = bl.evidence(result)
     assert whole.log_evidence == pytest.approx(
         logsumexp(logs, b=1 / len(logs)), abs=4 * whole.standard_error + 0.05
     )
+
+
+def f81_likelihoods(states, parent, root, frequencies, lengths):
+    """For each draw, with frequencies (draw, edge, base) and lengths that are counted at the root's."""
+    partials = [*np.eye(4)[np.log2(states).astype(int)][:, None], *[1.0] * (len(parent) + 1 - len(states))]
+    for edge, above in enumerate(parent):
+        own = frequencies[:, edge]
+        kept = np.exp(-lengths[:, edge] / (root * (1 - own)).sum(axis=1))[:, None, None]
+        partials[above] = partials[above] * (
+            kept * partials[edge] + (1 - kept) * (partials[edge] @ own[..., None])
+        )
+    return (partials[-1] @ root[..., None]).prod(axis=(1, 2))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeslie.ConvergenceWarning")
+def test_frequencies_by_edge_match_the_mean_likelihood_under_the_prior():
+    """On one tree such a posterior can have two modes, of which NUTS finds one. This sum needs no sampler."""
+    data = {"a": "GCGT", "b": "ATAT", "c": "ATAC", "d": "GCGC", "e": "ATGT"}
+    trees, size = [tree for tree in every_tree("abcde", True) if tree.parent[4] == tree.n_edges], 400_000
+    generator, states = np.random.default_rng(0), bl.read_alignment(data).states
+    root, central = generator.dirichlet(np.full(4, 10), (2, size))
+    frequencies = central[:, None] * generator.gamma(
+        generator.gamma(6, 0.25, (size, 1, 1)), size=(size, 8, 4)
+    )
+    draws = root, frequencies / frequencies.sum(axis=2, keepdims=True), generator.gamma(4, 0.1, (size, 8))
+    likelihoods = np.array([f81_likelihoods(states, tree.parent, *draws) for tree in trees])
+    evidences = likelihoods.mean(axis=1)
+    assert (likelihoods.std(axis=1) / evidences).max() < 0.03 * np.sqrt(size)
+    priors = dict.fromkeys(("frequencies", "root_frequencies"), bl.Prior("Dirichlet", a=10))
+    priors["concentration"] = bl.Prior("Gamma", alpha=6, beta=4)
+    priors["branch_length"] = bl.Prior("Gamma", alpha=4, beta=10)
+    model = bl.Heterogeneous("F81", "edges")
+    result = bl.sample_trees(data, model, outgroup="e", priors=priors, draws=1200, random_seed=1)
+    assert_proportions(result, trees, evidences / evidences.sum(), relative_error=0.05)
 
 
 @pytest.mark.slow
