@@ -167,7 +167,7 @@ def test_rich_models_match_enumeration_by_evidence(model, taxa):
     extra = {"a": "GGCCGCGGCG", "b": "AGTCATAGTA", "c": "AATTGTAATA", "d": "GGCCGCGACG", "e": "AATTACAGTA"}
     data, options = {name: WEAK[name] + extra[name] for name in taxa}, {"priors": SHORT, "random_seed": 1}
     trees = every_tree(taxa, bl.parse_model(model).sees_root)
-    if isinstance(getattr(model, "groups"), dict):
+    if isinstance(getattr(model, "groups", None), dict):
         trees = [tree for tree in trees if ("a", "b") in tree.clades]
     logs = np.array(
         [bl.evidence(bl.sample(data, model, tree=tree, chains=1, draws=800, **options))[0] for tree in trees]
