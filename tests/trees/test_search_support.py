@@ -143,3 +143,43 @@ def test_a_search_under_a_fits_shifts_mends_the_tree_inside_a_shifted_clade():
     assert best.log_likelihood == pytest.approx(
         bl.fit_ml(alignment, best.model, tree=best.tree).log_likelihood, abs=0.05
     )
+
+
+def test_support_under_ascertainment_rests_on_the_conditional_likelihood(primates):
+    alignment = primates.take(primates.taxa[6:11])
+    plain = np.flatnonzero((np.bitwise_count(alignment.states) == 1).all(axis=0))
+    alignment = alignment.take_sites(plain).variable_sites()
+    quick, slow = (
+        bl.search_tree(alignment, model, sh_alrt=1000, ultrafast_bootstrap=400, cores=1)
+        for model in (
+            "HKY+ASC",
+            bl.Partitioned({"all": f"1-{alignment.n_sites}"}, "HKY+ASC", branch_lengths="unlinked"),
+        )
+    )
+    for name, values in quick.supports.items():
+        assert np.nanmin(values) == pytest.approx(np.nanmin(slow.supports[name]), abs=0.1)
+
+
+def test_a_replicate_is_not_lost_to_groups_that_its_first_tree_lacks(primates):
+    model = bl.Heterogeneous("HKY", {"g": ["Homo_sapiens", "Pan"], "h": ["Homo_sapiens", "Gorilla"]})
+    best = bl.search_tree(
+        primates.take(primates.taxa[:6]).take_sites(range(300)), model, bootstrap=6, cores=1
+    )
+    assert np.nanmax(best.support_by_edge) == 1
+
+
+@pytest.mark.parametrize("refine", [False, True])
+def test_identical_sequences_have_no_ultrafast_support(refine):
+    best = bl.search_tree(
+        dict.fromkeys("abcdef", "ACGTAC"), "JC", ultrafast_bootstrap=20, refine_bootstrap=refine
+    )
+    assert np.nansum(best.support_by_edge) == 0
+
+
+@pytest.mark.parametrize(("model", "tips"), [("RY3.3b", [0, 1, 2, 3]), ("HKY+f0", [3, 7, 6, 2, 10])])
+def test_each_root_is_fitted_from_starts_of_its_own(primates, model, tips):
+    alignment = primates.take([primates.taxa[tip] for tip in tips]).take_sites(range(300))
+    heuristic, exhaustive = (
+        bl.search_tree(alignment, model, exhaustive=each, cores=1) for each in (False, True)
+    )
+    assert heuristic.log_likelihood == pytest.approx(exhaustive.log_likelihood, abs=0.05)

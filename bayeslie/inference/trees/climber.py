@@ -290,11 +290,13 @@ class LikelihoodClimber(Climber):
             used = np.flatnonzero(own)
             spare = -(len(used) + len(unseen)) % LANES
             constant = self._constant[:, : len(unseen) + spare]
-            places.append(LANES * self.conditionals.parts[:number, 1].sum() + np.arange(len(used)))
+            places.append(
+                LANES * self.conditionals.parts[:number, 1].sum() + np.arange(len(used) + len(unseen))
+            )
             masks += [part.sites.alignment.patterns.take(used, axis=1), constant]
             weights += [own[used], own.sum() * unseen, np.zeros(spare)]
             self.conditionals.parts[number, 1] = (len(used) + len(unseen) + spare) // LANES
-        self.weights, self.places = np.concatenate(weights), np.concatenate(places)
+        self.weights, self._places = np.concatenate(weights), places
         self.conditionals.patterns[0, : len(self.weights)] = self.weights
         tips = np.full((self.n_tips + 1, len(self.weights)), UNKNOWN, np.uint8)
         tips[:n_taxa] = np.hstack(masks)
@@ -302,21 +304,32 @@ class LikelihoodClimber(Climber):
         self.links.facing[:] = -1
         self.links = self.links._replace(tolerance=0.005 + 5e-7 * float(np.linalg.norm(self.weights)))
 
-    def pattern_logs(self, linked: Linked) -> np.ndarray:
-        """The log-likelihood of each pattern that has sites."""
+    def _observed(self, logs: np.ndarray) -> np.ndarray:
+        """Of the kernels' log-likelihoods, those of patterns with sites: with +ASC, given that they vary."""
+        by_part = []
+        for places, unseen in zip(self._places, self._unseen, strict=True):
+            own, constant = np.split(logs[..., places], [len(places) - len(unseen)], axis=-1)
+            by_part.append(own - np.log(np.maximum(1 - np.exp(constant).sum(axis=-1, keepdims=True), 1e-9)))
+        return np.concatenate(by_part, axis=-1)
+
+    def _logs(self, linked: Linked) -> np.ndarray:
         self.write(linked)
         held = self.links._replace(tolerance=np.inf)  # no length is then worth changing
         rearrange(held, self.conditionals, self._work, Moves(), linked.inner[:1])
-        return self.conditionals.patterns[1, self.places]
+        return self.conditionals.patterns[1].copy()
+
+    def pattern_logs(self, linked: Linked) -> np.ndarray:
+        """The log-likelihood of each pattern that has sites."""
+        return self._observed(self._logs(linked))
 
     def neighbours(self, linked: Linked) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Inner edges' nodes, and (node, 2, pattern) what `pattern_logs` gain by `interchanged`.
 
         An interchange that the constraints forbid has NaN.
         """
-        width = self.conditionals.patterns.shape[1]
-        for nodes in np.array_split(linked.inner[1:], 1 + len(linked.inner) * width // _CELLS_AT_ONCE):
+        logs = self._logs(linked)
+        for nodes in np.array_split(linked.inner[1:], 1 + len(linked.inner) * len(logs) // _CELLS_AT_ONCE):
             self.write(linked)
-            work = self._work._replace(differences=np.empty((len(nodes), 2, width)))
+            work = self._work._replace(differences=np.empty((len(nodes), 2, len(logs))))
             rearrange(self.links, self.conditionals, work, Moves(NEIGHBOURS), nodes)
-            yield nodes, work.differences[..., self.places]
+            yield nodes, self._observed(logs + work.differences) - self._observed(logs)

@@ -92,7 +92,7 @@ class Constraints:
         given = Constraint.of(clades[-1], clades)
         if not given.splits:
             raise InputError(
-                "The constraint holds no split, as it has no edge with two taxa on each side. "
+                "The constraint holds no split, as it has no edge with two taxa that have data on each side. "
                 "To hold A, B and C together, name the other taxa too: ((A,B,C),D,E,F);"
             )
         for split in sorted(given.splits):

@@ -30,6 +30,7 @@ _MOST_KEPT = 200
 _WORTH_REFITTING = 2.0  # a gain in log-likelihood
 _HOPE = 0.5  # what refitting might gain, in standard deviations of two trees' difference
 _MOST_ROOTS = 24
+_MOST_RESTARTED = 60  # taxa
 
 
 class Effort(NamedTuple):
@@ -260,6 +261,13 @@ class Pool:
                 return [best, *others]
             self._take_up(best)
 
+    def _refitted(self, tree: Tree) -> Fit:
+        """Another root may suit another direction of the process, and either end of its edge."""
+        problem, values = self._on(tree)
+        others = problem.rough_starts() if tree.rooted and len(tree.taxa) <= _MOST_RESTARTED else []
+        starts = values, *problem.alternative_starts(values), *others
+        return max((optimise(problem, at, ROUGH) for at in starts), key=lambda each: each.log_likelihood)
+
     def _ranked(self, only_rivals: bool) -> list[Fit]:
         """With `only_rivals`, a tree is left out if it has no hope of being the best."""
         climber, found, leader = self.climber, dict[int, Fit](), None
@@ -268,7 +276,7 @@ class Pool:
             climber.write(tree) if isinstance(tree, Linked) else climber.take_up(tree)
             if (key := int((linked := climber.read()).hashes.sum())) not in found:
                 linked = climber.climb(linked, LENGTHS, generator, changed_nodes(linked, best.hashes))
-                found[key] = optimise(*self._on(climber.tree(linked)), ROUGH)
+                found[key] = self._refitted(climber.tree(linked))
 
         while True:
             generator = self._generator(len(found))

@@ -1,6 +1,5 @@
 """The maximum-likelihood tree."""
 
-import contextlib
 import functools
 import itertools
 from collections import Counter
@@ -27,12 +26,12 @@ from bayeslie.inference.trees.ranking import Ranking
 from bayeslie.inference.trees.search_checkpoint import SearchCheckpoint
 from bayeslie.inference.trees.starts import first_tree, resolve
 from bayeslie.inference.trees.support import (
-    NO_LENGTH,
     REPLICATES_AT_ONCE,
     Alternatives,
     UnderAnyModel,
     UnderOneProcess,
     resampled,
+    resolved_splits,
 )
 from bayeslie.likelihood.build import single_model
 from bayeslie.likelihood.inputs import Inputs, Outgroup
@@ -109,8 +108,8 @@ class _Search:
         if self._held:
             # The midpoint may lie inside a clade that the model needs.
             names = [self.inputs.alignment.taxa[tip] for tip in members(max(self._held, key=int.bit_count))]
-            trees += [self.inputs.tree, *(each.rooted_on(names) for each in trees)]
-        self.ranking.add(trees)
+            trees += [each.rooted_on(names) for each in trees]
+        self.ranking.add([*trees, resolve(self.inputs.tree)])
         self.ranking.climb()
         return self._fits(self.ranking.best(1 if only_best else _KEPT_TREES))
 
@@ -146,13 +145,11 @@ def _replicate(
     # From the data's own tree, a search would find it again too often.
     alignment = inputs.alignment.take_sites(sites)
     fresh = inputs.of(alignment)
-    if not problem.sites.origin.held:
+    # Groups of edges may be named in a way that another tree does not allow.
+    if not model.lineage_key:
         fresh = fresh.on(constraints.imposed_on(first_tree(alignment)), "neighbour joining")
-    with contextlib.suppress(InputError):
-        search = _Search(fresh, model, constraints, Effort.replicate(n_taxa), seed, Workers(1), silent())
-        best = search.heuristic(only_best=True)[0].tree
-        return split_hashes(best, n_taxa)[best.lengths > NO_LENGTH / problem.counts.sum()]
-    return np.zeros(0, np.int64)
+    search = _Search(fresh, model, constraints, Effort.replicate(n_taxa), seed, Workers(1), silent())
+    return resolved_splits(search.heuristic(only_best=True)[0].tree, problem)
 
 
 def _proportions(replicates: list[np.ndarray], count: int, splits: np.ndarray) -> np.ndarray:

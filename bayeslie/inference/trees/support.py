@@ -15,7 +15,7 @@ from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.transitions import NO_WEIGHTS
 from bayeslie.results.fit import Fit
 
-NO_LENGTH = 0.05  # substitutions in the whole alignment; so short an edge is no evidence for its split
+_NO_LENGTH = 0.05  # substitutions in the whole alignment; so short an edge is no evidence for its split
 REPLICATES_AT_ONCE = 20
 _NNI = Moves(interchanges=0.3)
 _TIE = 0.5  # trees that are so near the best in a replicate are each as likely to be taken
@@ -27,6 +27,11 @@ def resampled(problem: Problem, count: int, generator: np.random.Generator) -> n
     """(replicate, pattern): counts of sites, which are drawn within each part."""
     by_part = np.split(problem.counts, problem.bounds[1:-1])
     return np.hstack([generator.multinomial(int(own.sum()), own / own.sum(), count) for own in by_part]) * 1.0
+
+
+def resolved_splits(tree: Tree, problem: Problem) -> np.ndarray:
+    """The hashes of those of a fitted tree's edges that have some length."""
+    return split_hashes(tree, len(problem.sites.tree.taxa))[tree.lengths > _NO_LENGTH / problem.counts.sum()]
 
 
 class Alternatives(abc.ABC):
@@ -43,11 +48,13 @@ class Alternatives(abc.ABC):
         flat = self.interchanges.reshape(-1, counts.shape[1])
         return (counts @ flat.T).reshape(len(counts), -1, 2), counts @ self.others.T
 
-    def choose(self, counts: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def choose(
+        self, counts: np.ndarray, generator: np.random.Generator, tie: float = _TIE
+    ) -> tuple[np.ndarray, np.ndarray]:
         """For each row, one of its best trees, of which the interchanges come first; and their gains."""
         gains, others = self.gains(counts)
         scores = np.nan_to_num(np.hstack([gains.reshape(len(counts), -1), others]), nan=-np.inf)
-        is_best = scores > scores.max(axis=1, keepdims=True) - _TIE
+        is_best = scores > scores.max(axis=1, keepdims=True) - tie
         return (generator.random(scores.shape) * is_best).argmax(axis=1), gains
 
     @abc.abstractmethod
@@ -94,16 +101,15 @@ class UnderOneProcess(Alternatives):
         def replicate(climber: LikelihoodClimber, row: int) -> np.ndarray:
             edge, which = divmod(chosen[row], 2)
             other = chosen[row] - 2 * len(self.nodes)
+            climber.prepared(self.pool.state.values, counts[row] if refine else None)
             climber.write(best.interchanged(self.nodes[edge], which) if other < 0 else self.optima[other])
             linked = climber.read()
             # Most edges of the best tree lead their interchanges by more than new lengths could make up.
             is_firm = ~(gains[row] > -_FIRM).any(axis=1)
             nodes = changed_nodes(linked, best.hashes[self.nodes[is_firm]])
-            if not refine or not len(nodes):
-                return linked.splits
-            climber.prepared(self.pool.state.values, counts[row])
-            linked = climber.climb(linked, _NNI, np.random.default_rng(0), nodes)
-            return linked.splits[linked.lengths > NO_LENGTH * climber.links.unit]
+            if refine:
+                linked = climber.climb(linked, _NNI, np.random.default_rng(0), nodes)
+            return linked.splits[linked.lengths > _NO_LENGTH * climber.links.unit]
 
         return self.pool.map(replicate, range(len(counts)))
 
@@ -130,12 +136,15 @@ class UnderAnyModel(Alternatives):
         gains = (np.array(logs) - logs[0]).astype(np.float32)[:, self.problem.counts > 0]
         self.splits, self.others = np.array(list(pairs), np.int64), gains[: len(fits)]
         self.interchanges = gains[len(fits) :].reshape(len(pairs), 2, gains.shape[1])
-        self._candidates = [split_hashes(each, n_taxa) for each in (*trees, *(each.tree for each in fits))]
+        self._candidates = [
+            resolved_splits(each, self.problem) for each in (*trees, *(each.tree for each in fits))
+        ]
 
     def replicates(
         self, counts: np.ndarray, refine: bool, generator: np.random.Generator
     ) -> list[np.ndarray]:
-        chosen, gains = self.choose(counts, generator)
+        # No climb follows that would undo a choice among near ties.
+        chosen, gains = self.choose(counts, generator, _LEAST_LEAD if refine else _TIE)
         is_beaten = refine & (gains > -_LEAST_LEAD).any(axis=2)
         return [
             np.setdiff1d(self._candidates[at], self.splits[own])
