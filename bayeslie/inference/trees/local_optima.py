@@ -22,7 +22,7 @@ from bayeslie.results.fit import Fit
 
 LENGTHS = Moves()
 _SPR = Moves(reach=20, cutoff=12.0, margin=5.0)
-_BOTH = _SPR._replace(interchanges=1.0)
+BOTH = _SPR._replace(interchanges=1.0)
 _WIDE = Moves(interchanges=1.0, reach=FARTHEST, cutoff=30.0, margin=12.0)
 _TEMPERATURES = (0.7, 5.0)
 _KEPT_NODES = 200_000  # in all the optima that are remembered
@@ -150,7 +150,7 @@ class Pool:
             tree = self._parsimony_tree(generator)
         else:
             tree = tree.with_lengths(self.state.values[climber.slots])
-        return climber.climb(climber.climb(climber.take_up(tree), LENGTHS, generator), _BOTH, generator)
+        return climber.climb(climber.climb(climber.take_up(tree), LENGTHS, generator), BOTH, generator)
 
     def _offspring(self, climber: LikelihoodClimber, number: int) -> tuple[Linked, Linked]:
         """A new local optimum, and the member that it has improved. The last member makes way for a start."""
@@ -160,7 +160,7 @@ class Pool:
         climber.prepared(self.state.values)
         temperature = np.exp(generator.uniform(*np.log(_TEMPERATURES)))
         heated = climber.climb(member, _SPR._replace(temperature=temperature, revisits=False), generator)
-        optimum = climber.climb(heated, _BOTH, generator, changed_nodes(heated, member.hashes))
+        optimum = climber.climb(heated, BOTH, generator, changed_nodes(heated, member.hashes))
         return optimum, self._fused(climber, member, optimum, generator)
 
     @staticmethod
@@ -170,9 +170,7 @@ class Pool:
         one, other = (one, other) if one.value >= other.value else (other, one)
         fused = fuse(climber, one, other, generator)
         is_higher = fused.value > one.value + 0.1
-        return (
-            climber.climb(fused, _BOTH, generator, changed_nodes(fused, one.hashes)) if is_higher else fused
-        )
+        return climber.climb(fused, BOTH, generator, changed_nodes(fused, one.hashes)) if is_higher else fused
 
     def _generation(self) -> None:
         state, numbers = self.state, range(self.effort.n_members)
@@ -238,7 +236,7 @@ class Pool:
         sizes = np.add.reduceat(problem.counts, problem.bounds[:-1])
         for part in np.argsort(-sizes)[: self.effort.n_refitted // 6 * (len(sizes) > 1)]:
             weights = np.repeat(np.where(np.arange(len(sizes)) == part, 1, 0.05), np.diff(problem.bounds))
-            own = climber.prepared(values, problem.counts * weights).climb(best, _BOTH, generator)
+            own = climber.prepared(values, problem.counts * weights).climb(best, BOTH, generator)
             yield climber.prepared(values).climb(own, LENGTHS, generator)
 
     def _other_roots(self, best: Linked) -> list[Tree]:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayeslie.data import Tree
-from bayeslie.inference.trees.climber import LikelihoodClimber, split_hashes
+from bayeslie.inference.trees.climber import LikelihoodClimber, Linked, split_hashes
 from bayeslie.inference.trees.fusing import changed_nodes
-from bayeslie.inference.trees.local_optima import LENGTHS, Pool
+from bayeslie.inference.trees.local_optima import BOTH, LENGTHS, Pool
 from bayeslie.inference.trees.ranking import Ranking, neighbouring_trees
 from bayeslie.kernels.rearrangements import Moves
 from bayeslie.likelihood.problem import Problem
@@ -21,6 +21,7 @@ _NNI = Moves(interchanges=0.3)
 _TIE = 0.5  # trees that are so near the best in a replicate are each as likely to be taken
 _LEAST_LEAD = 0.05
 _FIRM = 3.0
+_MOST_CLIMBED, _CLIMBED_EDGES = 40, 10_000  # replicates, and the edges of them all
 
 
 def resampled(problem: Problem, count: int, generator: np.random.Generator) -> np.ndarray:
@@ -86,16 +87,33 @@ class UnderOneProcess(Alternatives):
         pool.state.values, climber = fit.values, pool.climber.prepared(fit.values)
         best = climber.take_up(fit.problem.sites.tree.with_lengths(fit.values[climber.slots]))
         self.best = best = climber.climb(best, LENGTHS, np.random.default_rng(0))
-        self.nodes, self.optima = best.inner[1:], [best, *pool.state.seen]
+        self.nodes, self.optima = best.inner[1:], list[Linked]()
         self.interchanges = np.concatenate([each for _, each in climber.neighbours(best)], dtype=np.float32)
         # An interchange beside the root moves the root, and leaves the splits as they are.
         self.splits = best.splits[self.nodes] * ~(climber.rooted & (best.parent[self.nodes] == best.order[1]))
-        logs = np.array([climber.pattern_logs(each) for each in self.optima])
+        self.others = np.zeros((0, self.interchanges.shape[2]), np.float32)
+
+    def _find_optima(self) -> None:
+        """A search that ends soon has seen few trees, so some replicates are climbed by SPR to add theirs."""
+        pool, values = self.pool, self.pool.state.values
+
+        def optimum(climber: LikelihoodClimber, number: int) -> Linked:
+            generator = np.random.default_rng((*pool.seed, 3, number))
+            own = climber.prepared(values, resampled(self.problem, 1, generator)[0]).climb(
+                self.best, BOTH, generator
+            )
+            return climber.prepared(values).climb(own, LENGTHS, generator)
+
+        count = min(_MOST_CLIMBED, _CLIMBED_EDGES // max(len(self.nodes), 1))
+        self.optima = [self.best, *pool.state.seen, *pool.map(optimum, range(count))]
+        logs = np.array([pool.climber.prepared(values).pattern_logs(each) for each in self.optima])
         self.others = (logs - logs[0]).astype(np.float32)
 
     def replicates(
         self, counts: np.ndarray, refine: bool, generator: np.random.Generator
     ) -> list[np.ndarray]:
+        if not self.optima:
+            self._find_optima()
         best, (chosen, gains) = self.best, self.choose(counts, generator)
 
         def replicate(climber: LikelihoodClimber, row: int) -> np.ndarray:
