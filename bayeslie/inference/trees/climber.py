@@ -22,6 +22,7 @@ from bayeslie.kernels.spectra import SPECTRUM, spectra
 from bayeslie.likelihood.problem import Problem
 from bayeslie.likelihood.transitions import NO_WEIGHTS
 from bayeslie.limits import check_limit
+from bayeslie.results.fit import Fit
 
 FARTHEST = 40  # edges that a subtree may cross under likelihood
 _PARSIMONY = Moves(reach=20, cutoff=5.0, margin=0.5)
@@ -52,6 +53,11 @@ class Linked(NamedTuple):
         """For each node, a hash of its edge's split, which is the same however the tree hangs."""
         top, below = self.order[:2]
         return np.minimum(self.hashes, self.hashes ^ self.hashes[top] ^ self.hashes[below])
+
+    @property
+    def key(self) -> int:
+        """A hash of the topology."""
+        return int(self.hashes.sum())
 
     def interchanged(self, node: int, which: int) -> "Linked":
         """Its first or second child changes places with its sibling. Only `parent` is up to date."""
@@ -247,6 +253,10 @@ class LikelihoodClimber(Climber):
             self._weigh(counts)
         self._values, self._counts = values, counts
         return self
+
+    def tree_of(self, fit: Fit) -> Tree:
+        """The tree of a fit of our model, with its edges as they were fitted and not as they are shown."""
+        return fit.problem.sites.tree.with_lengths(fit.values[self.slots])
 
     def _set_processes(self, values: np.ndarray) -> None:
         problem = self.problem

@@ -129,7 +129,7 @@ class Pool:
             [each._replace(lengths=each.lengths * scale) for each in own]
             for own in (state.seen, state.members[1:])
         )
-        first = climber.take_up(best.problem.sites.tree.with_lengths(best.values[climber.slots]))
+        first = climber.take_up(climber.tree_of(best))
         state.members = [climber.climb(each, LENGTHS, generator) for each in (first, *others)]
         state.fitted_at = state.members[0].value
 
@@ -184,7 +184,7 @@ class Pool:
         for other in members[1:]:
             best = self._fused(climber, best, other, generator)
         state.members = [best, *members[1:]]
-        distinct = {int(each.hashes.sum()): each for each in (*state.seen, *optima, best)}
+        distinct = {each.key: each for each in (*state.seen, *optima, best)}
         n_kept = min(_KEPT_NODES // len(best.parent), _MOST_KEPT)
         state.seen = sorted(distinct.values(), key=lambda each: -each.value)[:n_kept]
         if best.value > state.fitted_at + _WORTH_REFITTING:
@@ -253,8 +253,7 @@ class Pool:
         """
         while True:
             first, *others = self._ranked(only_rivals)
-            tree = first.problem.sites.tree.with_lengths(first.values[self.climber.slots])
-            best = fit(self._on(tree, anew=True)[0], [first])
+            best = fit(self._on(self.climber.tree_of(first), anew=True)[0], [first])
             if not best.log_likelihood > first.log_likelihood + _WORTH_REFITTING:
                 return [best, *others]
             self._take_up(best)
@@ -272,9 +271,9 @@ class Pool:
 
         def add(tree: Tree | Linked) -> None:
             climber.write(tree) if isinstance(tree, Linked) else climber.take_up(tree)
-            if (key := int((linked := climber.read()).hashes.sum())) not in found:
+            if (linked := climber.read()).key not in found:
                 linked = climber.climb(linked, LENGTHS, generator, changed_nodes(linked, best.hashes))
-                found[key] = self._refitted(climber.tree(linked))
+                found[linked.key] = self._refitted(climber.tree(linked))
 
         while True:
             generator = self._generator(len(found))
@@ -282,7 +281,7 @@ class Pool:
             self.state.members[0] = best
             self._take_up(own := optimise(*self._on(climber.tree(best))))
             best = self.state.members[0]
-            found[int(best.hashes.sum())], size = own, len(found) + self.effort.n_refitted
+            found[best.key], size = own, len(found) + self.effort.n_refitted
             for hope, other in self._near_ties(best):
                 if len(found) < size and (hope > 0 or (leader is None and not only_rivals)):
                     add(other)

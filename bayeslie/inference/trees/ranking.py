@@ -84,7 +84,7 @@ class Ranking:
     def climb(self) -> None:
         """By NNI and changes of root, from the best tree so far."""
         leader = None
-        while self.constraints.n_taxa > 2 and (best := self.best(1)) and best[0] is not leader:
+        while (best := self.best(1)) and best[0] is not leader:
             leader = best[0]
             self.add(neighbouring_trees(self.inputs, leader, self.rooted))
 

@@ -103,8 +103,7 @@ class _Search:
         fits = self.pool.fits(only_rivals=only_best and self.is_direct)[:_KEPT_TREES]
         if self.is_direct:
             return fits
-        slots = self.pool.climber.slots
-        trees = [each.problem.sites.tree.with_lengths(each.values[slots]) for each in fits]
+        trees = list(map(self.pool.climber.tree_of, fits))
         if self._held:
             # The midpoint may lie inside a clade that the model needs.
             names = [self.inputs.alignment.taxa[tip] for tip in members(max(self._held, key=int.bit_count))]

@@ -85,7 +85,7 @@ class UnderOneProcess(Alternatives):
     def __init__(self, pool: Pool, fit: Fit) -> None:
         self.pool, self.problem = pool, pool.problem
         pool.state.values, climber = fit.values, pool.climber.prepared(fit.values)
-        best = climber.take_up(fit.problem.sites.tree.with_lengths(fit.values[climber.slots]))
+        best = climber.take_up(climber.tree_of(fit))
         self.best = best = climber.climb(best, LENGTHS, np.random.default_rng(0))
         self.nodes, self.optima = best.inner[1:], list[Linked]()
         self.interchanges = np.concatenate([each for _, each in climber.neighbours(best)], dtype=np.float32)
