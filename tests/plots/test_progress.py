@@ -1,9 +1,10 @@
 import contextlib
+import importlib
 import os
-import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 
+import nbclient
+import nbformat
 import pytest
 
 import bayeslie as bl
@@ -22,9 +23,8 @@ def drain(descriptor):
 
 
 @pytest.fixture
-def written(small, monkeypatch):
+def written(small):
     """What sampling writes to a pipe or a terminal, given its two ends."""
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
 
     def run(reader, writer, **options):
         if os.isatty(writer):
@@ -49,7 +49,14 @@ def test_a_terminal_shows_progress_unless_asked_not_to(written):
     assert written(*os.openpty(), progressbar=False) == ""
 
 
-def test_a_pipe_is_silent_except_in_jupyter(written, monkeypatch):
+def test_a_pipe_is_silent_even_if_jupyters_kernel_was_imported(written):
+    importlib.import_module("ipykernel")
     assert written(*os.pipe()) == ""
-    monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
-    assert "JC: 100%" in written(*os.pipe())
+
+
+def test_a_notebook_shows_progress():
+    code = (
+        "from bayeslie.progress import progress\nwith progress(1, 'JC', 'draws', True) as bar: bar.update()"
+    )
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    assert "JC: 100%" in "".join(each.text for each in nbclient.execute(notebook).cells[0].outputs)
