@@ -61,6 +61,11 @@ class TreeOrigin:
     def is_sampled(self) -> bool:
         return self.source == "sampled"
 
+    @property
+    def held_clades(self) -> list[int]:
+        """Those that every tree must have."""
+        return [clade for clade, *_ in self.held[:-1]]
+
     def __str__(self) -> str:
         source = QUICK_SEARCH if self.source == "quick search" else self.source
         if self.n_searched_sites:
@@ -78,7 +83,7 @@ class TreeOrigin:
             root += f", shown {ROOTINGS['outgroup' if self.outgroup else 'given']}"
         if self.constraint:
             root += f", with the {_counted(len(self.constraint), 'split')} of a constraint"
-        if n_held := sum(clade.bit_count() > 1 for clade, *_ in self.held[:-1]):
+        if n_held := sum(clade.bit_count() > 1 for clade in self.held_clades):
             root += f", with the model's {_counted(n_held, 'clade')} held"
         omissions = f", without {listing(list(self.left_out))} (no data)" if self.left_out else ""
         return f"{source}, {root}{omissions}"

@@ -195,7 +195,7 @@ def f81_likelihoods(states, parent, root, frequencies, lengths):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayeslie.ConvergenceWarning")
 def test_frequencies_by_edge_match_the_mean_likelihood_under_the_prior():
-    """On one tree such a posterior can have two modes, of which NUTS finds one. This sum needs no sampler."""
+    """On one tree such a posterior can have two modes, and a chain may miss one. This needs no sampler."""
     data = {"a": "GCGT", "b": "ATAT", "c": "ATAC", "d": "GCGC", "e": "ATGT"}
     trees, size = [tree for tree in every_tree("abcde", True) if tree.parent[4] == tree.n_edges], 400_000
     generator, states = np.random.default_rng(0), bl.read_alignment(data).states

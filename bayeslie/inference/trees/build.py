@@ -76,6 +76,11 @@ def numbered(tree: Tree) -> Tree:
     return Tree(tree.taxa, parent, tree.lengths[order], rooted=tree.rooted)
 
 
+def rooted_on_largest(tree: Tree, clades: list[int]) -> Tree:
+    """So that the root is inside none of these clades, whose splits the tree has."""
+    return tree.rooted_on([tree.taxa[tip] for tip in members(max(clades, key=int.bit_count))])
+
+
 def _with_groups(model: Description, sites: Sites, inputs: Inputs) -> tuple[Description, Sites]:
     """Named groups belong to one tree, so the clades at which they change are held in all."""
     lineages, tree = _lineages(model), sites.tree

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslie.data import Tree
-from bayeslie.data.clades import clades_of, members
-from bayeslie.inference.trees.build import surrogate_model
+from bayeslie.data.clades import clades_of
+from bayeslie.inference.trees.build import rooted_on_largest, surrogate_model
 from bayeslie.inference.trees.climber import LikelihoodClimber, Linked, ParsimonyClimber
 from bayeslie.inference.trees.fusing import changed_nodes
 from bayeslie.inference.trees.geometry import posterior_mode
@@ -48,7 +48,7 @@ class _Hunter:
     def __init__(self, problem: Problem, generator: np.random.Generator) -> None:
         model, self.generator, self.target = surrogate_model(problem.model), generator, problem
         self.problem = problem if model is problem.model else problem.with_model(model)
-        self.held = [clade for clade, *_ in problem.sites.origin.held[:-1]]
+        self.held = problem.sites.origin.held_clades
         self.constraints = constraints_of(problem)
         self.climber = LikelihoodClimber(self.problem, self.constraints.holding(self.held))
         self._lengths = self.problem.start[self.climber.slots]
@@ -67,7 +67,7 @@ class _Hunter:
             tree = tree.unrooted().rooted_at_midpoint()
         if {*self.held} <= {*clades_of(tree.parent.tolist(), len(tree.taxa), True)}:
             return tree
-        return tree.rooted_on([tree.taxa[tip] for tip in members(max(self.held, key=int.bit_count))])
+        return rooted_on_largest(tree, self.held)
 
     def _parsimony_start(self) -> Linked:
         sites, generator = self.problem.sites, self.generator

@@ -13,12 +13,11 @@ from bayeslie.catalogue import parse_model
 from bayeslie.catalogue.heterogeneous import Heterogeneous
 from bayeslie.catalogue.model import Description, ModelLike
 from bayeslie.data import AlignmentSource, PartitionSource, Tree, TreeSource, concordance, read_alignment
-from bayeslie.data.clades import members
 from bayeslie.errors import InputError, check_count
 from bayeslie.inference.ml.maximum import fit, warn_if_unconverged
 from bayeslie.inference.runtime.identity import digest
 from bayeslie.inference.runtime.workers import Workers, working
-from bayeslie.inference.trees.build import first_inputs, problem_on, surrogate_model
+from bayeslie.inference.trees.build import first_inputs, problem_on, rooted_on_largest, surrogate_model
 from bayeslie.inference.trees.climber import split_hashes
 from bayeslie.inference.trees.constraints import Constraints
 from bayeslie.inference.trees.local_optima import Effort, Pool
@@ -71,7 +70,7 @@ class _Search:
         self.inputs, self.model, self.bar, surrogate = inputs, model, bar, surrogate_model(model)
         self.ranking, self.is_direct = Ranking(inputs, model, constraints, workers, bar), surrogate is model
         origin = inputs.origin if self.is_direct else problem_on(inputs, model, inputs.tree).sites.origin
-        self._held = [clade for clade, *_ in origin.held[:-1]]
+        self._held = origin.held_clades
         self._surrogate, self._options = (
             surrogate,
             (constraints.holding(self._held), effort, seed, workers.cores),
@@ -106,8 +105,7 @@ class _Search:
         trees = list(map(self.pool.climber.tree_of, fits))
         if self._held:
             # The midpoint may lie inside a clade that the model needs.
-            names = [self.inputs.alignment.taxa[tip] for tip in members(max(self._held, key=int.bit_count))]
-            trees += [each.rooted_on(names) for each in trees]
+            trees += [rooted_on_largest(each, self._held) for each in trees]
         self.ranking.add([*trees, resolve(self.inputs.tree)])
         self.ranking.climb()
         return self._fits(self.ranking.best(1 if only_best else _KEPT_TREES))

@@ -33,7 +33,7 @@ class SprProposal:
         self.outgroup, self.constraint = constraints.outgroup, constraints.given
         keys, self._held_hashes = replace(constraints, outgroup=0).hashes(rooted=False)
         self._keys = keys[:-1, 0].tolist()
-        self.held = {clade for clade, *_ in origin.held[:-1]}
+        self.held = set(origin.held_clades)
         self._pinned = self.held if self.rooted else self.held | {each ^ self.everyone for each in self.held}
         self._shared = np.setdiff1d(np.arange(len(problem.start)), self.table.slots)
         self._buffers: Buffers | None = None
