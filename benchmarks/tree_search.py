@@ -15,7 +15,7 @@ THEIR_MODELS = {"GTR+G4": "GTR+FO+G4", "12.12+G4": "UNREST+G4"}
 PROOF = 10  # IQ-TREE is stopped after so many times our time
 
 
-def compare(data, model="GTR+G4", *, parts=None, seed=1, replicates=0, proof=PROOF):
+def compare(data, model="GTR+G4", *, parts=None, truth=None, seed=1, replicates=0, proof=PROOF):
     """Rows for one whole process of each program."""
     options = f"partitions={parts and str(parts)!r}, ultrafast_bootstrap={replicates}, random_seed={seed}"
     call = f"bl.search_tree({str(data)!r}, {model!r}, {options}, cores=1)"
@@ -25,9 +25,10 @@ def compare(data, model="GTR+G4", *, parts=None, seed=1, replicates=0, proof=PRO
     seconds, newick = iqtree.search(data, *theirs, limit=proof and proof * ours.cpu_seconds)
     name = f"{data.stem}, {model}" + ", ultrafast bootstrap" * bool(replicates)
     yield Row(name + ", IQ-TREE stopped" * (newick is None), ours.cpu_seconds, seconds)
-    if newick is not None:
-        score = bl.fit_ml(data, model, tree=newick, partitions=parts).log_likelihood
-        yield Row(f"{name}: our lead in log-likelihood", float(ours.output.split()[0]) - score, unit="")
+    for rival, tree in {"IQ-TREE's tree": newick, "the true tree": truth}.items():
+        if tree is not None:
+            score = bl.fit_ml(data, model, tree=tree, partitions=parts).log_likelihood
+            yield Row(f"{name}: our lead over {rival}", float(ours.output.split()[0]) - score, unit="")
 
 
 def published(name, model="GTR+G4", **options):
@@ -38,8 +39,9 @@ def published(name, model="GTR+G4", **options):
 def large(n_taxa, **options):
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, f"{n_taxa}_taxa.fasta")
-        data.write_text(simulated(n_taxa, 1000)[0].to_fasta())
-        yield from compare(data, **options)
+        alignment, truth = simulated(n_taxa, 1000)
+        data.write_text(alignment.to_fasta())
+        yield from compare(data, truth=truth, **options)
 
 
 def rows():
