@@ -63,7 +63,10 @@ def assembly(code, triple, cpu):
     return machine.emit_assembly(module)
 
 
-@pytest.mark.parametrize("width", CPUS)
+# Each compiles the kernels afresh, so only the widest runs every day.
+@pytest.mark.parametrize(
+    "width", [pytest.param(each, marks=[pytest.mark.slow] * (each < 4)) for each in CPUS]
+)
 def test_every_width_gives_the_same_and_has_its_cpus_vectors(width, tmp_path):
     command = [sys.executable, "-c", AT_WIDTH, __file__, str(width)]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

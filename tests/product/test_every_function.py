@@ -1,5 +1,6 @@
 """Each combination of a model's parts goes through each public function."""
 
+import re
 import warnings
 
 import numpy as np
@@ -11,9 +12,12 @@ import bayeslie as bl
 from bayeslie.results import convergence
 
 SHORT_RUN = {"chains": 2, "draws": 150, "tune": 100, "target_accept": 0.8, "cores": 1, "random_seed": 1}
-# One in five runs every day, but for mixtures in parts, which are slowest. Each kind is among them.
+# One in five runs every day, but for mixtures in parts or of joint matrices, which are slowest.
+SLOWEST = re.compile(r"/MIX|MIX\{SBH")
 CASES = [
-    pytest.param(model, id=str(model), marks=[pytest.mark.slow] * (at % 5 != 4 or "/MIX" in str(model)))
+    pytest.param(
+        model, id=str(model), marks=[pytest.mark.slow] * (at % 5 != 4 or bool(SLOWEST.search(str(model))))
+    )
     for at, model in enumerate(COMBINATIONS)
 ]
 

@@ -286,7 +286,8 @@ def test_frequencies_by_edge_pair_deinococcus_with_thermus(real_data):
     assert bl.split_support(result)["support"]["Deinococcus,Thermus"] > 0.95
 
 
-@pytest.mark.parametrize("outgroup", [pytest.param(None, marks=pytest.mark.slow), ["a", "c"]])
+@pytest.mark.slow
+@pytest.mark.parametrize("outgroup", [None, ["a", "c"]])
 def test_a_refit_over_trees_is_the_evidence_with_a_site_less_that_without(outgroup):
     model, options = "K80", {"priors": SHORT, "random_seed": 1}
     data = {name: text for name, text in WEAK.items() if name != "e"}
