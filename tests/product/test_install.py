@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,4 +23,4 @@ def test_an_install_outside_the_checkout_runs_the_main_job(source, tmp_path):
     package = next(tmp_path.glob("dist/*.whl")) if source == "wheel" else f"bayeslie @ git+{ROOT.as_uri()}"
     run(UV, "pip", "install", "--python", "env", package)
     table = run(tmp_path / "env/bin/bayeslie", "compare", "example:primates", "--models", "JC,RY5.6b+G4")
-    assert table.splitlines()[1].startswith("RY5.6b+G4")
+    assert re.findall(r"^(\S+) +([12]) +-\d", table, re.MULTILINE) == [("RY5.6b+G4", "1"), ("JC", "2")]
