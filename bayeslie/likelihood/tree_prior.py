@@ -36,7 +36,7 @@ def log_n_trees(origin: TreeOrigin, taxa: Sequence[str], rooted: bool) -> float:
     """The log of the number of binary topologies that `origin` allows, or NaN if no formula gives it."""
     n_taxa, everyone = len(taxa), (1 << len(taxa)) - 1
     outgroup = sum(1 << taxa.index(name) for name in origin.outgroup)
-    clades = [clade for clade, *_ in origin.held[:-1] if clade.bit_count() > 1]
+    clades = [clade for clade in origin.held_clades if clade.bit_count() > 1]
     has_free_root = rooted and not outgroup
     if has_free_root and clades:
         return math.nan if origin.constraint else _log_rooted(everyone, clades)
